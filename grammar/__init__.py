@@ -1,0 +1,1 @@
+"""The Lark grammars of the model language, the BUGS dialect and the data formats."""

@@ -1,0 +1,1 @@
+"""A probabilistic programming language that compiles models to fast samplers."""
