@@ -1,0 +1,187 @@
+"""The table of estimates and diagnostics, as text, HTML, JSON or a data frame."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.errors import UsageError, suggest
+from ppl.results.diagnostics import COLUMNS
+from ppl.results.elements import Elements
+from ppl.results.record import Integers, Record
+from ppl.results.text import (
+    counted,
+    fixed,
+    html_table,
+    json_number,
+    listed,
+    plain_table,
+    printable,
+    to_precision,
+)
+from ppl.results.verdict import judge
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LONGEST_ARRAY = 30  # a longer one is abbreviated to its first and last few elements
+_FIRST, _LAST = 6, 2
+_LINE_WIDTH = 100
+
+
+class UnknownElementError(UsageError, KeyError):
+    """A name that the summary does not hold."""
+
+
+def summarise(record: Record) -> Summary:
+    return Summary(record)
+
+
+class Summary(Mapping[str, dict[str, float]]):
+    """Figures by element name, as in `summary["theta[1]"]["mean"]`, and the verdict on them."""
+
+    def __init__(self, record: Record):
+        self._record = record
+        self.elements = Elements(record.quantities.values())
+        self.verdict = judge(record, self.elements)
+
+    @property
+    def converged(self) -> bool:
+        return self.verdict.converged
+
+    @cached_property
+    def parameters(self) -> dict[str, dict[str, float]]:
+        """The figures of every free element. One that cannot be computed is NaN."""
+        names = self.elements.names(np.arange(len(self)))
+        rows = self.elements.figures[list(COLUMNS)].tolist()
+        return {
+            name: dict(zip(COLUMNS, row, strict=True))
+            for name, row in zip(names, rows, strict=True)
+        }
+
+    def __getitem__(self, name: str) -> dict[str, float]:
+        if name not in self.parameters:
+            hint = suggest(str(name), self.parameters)
+            raise UnknownElementError(f"the summary has no element '{name}'", help=hint)
+        return self.parameters[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.parameters
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.parameters)
+
+    def __len__(self) -> int:
+        return len(self.elements)
+
+    def to_json(self) -> dict[str, Any]:
+        """A dictionary for strict JSON, with None for NaN and infinities."""
+        record = self._record
+        return {
+            "converged": self.converged,
+            "seed": int(record.seed),
+            "chains": record.chain_count,
+            "draws": record.draw_count,
+            "warmup": int(record.warmup),
+            "thin": int(record.thin),
+            "divergences": int(np.count_nonzero(record.divergences)),
+            "interrupted": bool(record.interrupted),
+            "message": self.verdict.message,
+            "notes": self.notes,
+            "parameters": {
+                name: {column: json_number(value) for column, value in figures.items()}
+                for name, figures in self.parameters.items()
+            },
+        }
+
+    def to_pandas(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self.elements.figures[list(COLUMNS)], index=list(self))
+
+    @property
+    def heading(self) -> str:
+        """One line on the size of the run."""
+        record = self._record
+        thinned = f", thinned by {record.thin:,}" if record.thin > 1 else ""
+        return (
+            f"{counted(record.chain_count, 'chain')} of {counted(record.draw_count, 'draw')}"
+            f"{thinned}, after {counted(record.warmup, 'warm-up sweep')}; seed {record.seed}"
+        )
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What a reader of the figures should know, beyond the verdict."""
+        notes = ["The run was interrupted."] if self._record.interrupted else []
+        if self._record.chain_count == 1:
+            notes.append(
+                "With one chain, R-hat compares its two halves and cannot see other modes."
+            )
+        for field, what in ("infinite", "overflowed to infinity"), ("invalid", "are NaN"):
+            counts = self.elements.figures[field]
+            rows = np.flatnonzero(counts > 0)
+            if len(rows):
+                names = zip(self.elements.names(rows), counts[rows], strict=True)
+                where = listed([f"{name} ({count:,.0f})" for name, count in names])
+                notes.append(f"Some draws {what}: {where}.")
+        for quantity, rows in self.elements.blocks():
+            if quantity.draws is None:
+                overflowed = np.count_nonzero(~np.isfinite(self.elements.figures["sd"][rows]))
+                notes.append(
+                    f"{quantity.name} is too large to store, so it has only a running mean, sd "
+                    "and R-hat. Name it in --monitor to keep its draws."
+                    + (
+                        f" Those of {counted(overflowed, 'element')} are not finite."
+                        * bool(overflowed)
+                    )
+                )
+        return [printable(note) for note in notes]
+
+    def table(self, rows: Integers) -> list[list[str]]:
+        """These rows as text, each estimate to about a hundredth of its element's spread."""
+        lines = []
+        for name, figures in zip(
+            self.elements.names(rows), self.elements.figures[rows], strict=True
+        ):
+            mean, sd, mcse, low, median, high, bulk, tail, r_hat = figures.item()[: len(COLUMNS)]
+            unit = float(np.fmin(sd, high - low if high > low else sd)) / 100
+            lines.append(
+                [
+                    name,
+                    *(to_precision(value, max(unit, sd / 100)) for value in (mean, sd)),
+                    to_precision(mcse, mcse / 10),
+                    *(to_precision(value, unit) for value in (low, median, high)),
+                    *(fixed(np.floor(ess), 0) for ess in (bulk, tail)),
+                    fixed(r_hat, 3),
+                ]
+            )
+        return lines
+
+    def abridged(self) -> tuple[list[list[str]], list[str]]:
+        """The table with its headings and with long arrays cut short, and all the notes on it."""
+        table, shortened = [["", *COLUMNS]], []
+        for quantity, rows in self.elements.blocks():
+            if len(rows) <= _LONGEST_ARRAY:
+                table += self.table(rows)
+                continue
+            gap = [f"... {len(rows) - _FIRST - _LAST:,} more", *[""] * len(COLUMNS)]
+            table += [*self.table(rows[:_FIRST]), gap, *self.table(rows[-_LAST:])]
+            shortened.append(quantity.name)
+        note = f"Shown in part: {listed(shortened)}. --json and to_pandas() give every element."
+        return table, [note] * bool(shortened) + self.notes
+
+    def __str__(self) -> str:
+        table, notes = self.abridged()
+        remarks = [*notes, *self.verdict.message.splitlines()]
+        wrapped = (textwrap.fill(remark, _LINE_WIDTH, break_on_hyphens=False) for remark in remarks)
+        return "\n".join([self.heading, "", plain_table(table), "", *wrapped])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        table, notes = self.abridged()
+        return html_table(table, [self.heading, *notes, *self.verdict.message.splitlines()])

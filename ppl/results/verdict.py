@@ -1,0 +1,141 @@
+"""Whether a run has converged and, if it has not, why and by how much."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.results.causes import likely_cause
+from ppl.results.diagnostics import FEWEST_DRAWS
+from ppl.results.elements import Elements
+from ppl.results.record import Flags, Floats, Integers, Record
+from ppl.results.text import counted, fixed, listed, printable
+
+R_HAT_LIMIT = 1.01
+DIVERGENCE_LIMIT = 0.01
+"""The share of draws that may be divergent."""
+RARE = 0.01
+"""A rarer event's probability need only be known as precisely, in absolute terms, as this one's."""
+
+_NAMED = 3  # how many of the worst elements the message names
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of the convergence test.
+
+    `shortfall` is the factor by which the draws would have to grow for every element to pass. It is
+    finite, and above 1 exactly when there are `failures`, of which the worst comes first. A run
+    with too many divergences has not converged whatever its shortfall: more draws would not help.
+    """
+
+    converged: bool
+    shortfall: float
+    failures: tuple[str, ...]
+    message: str
+
+
+def judge(record: Record, elements: Elements) -> Verdict:
+    """Require R-hat ≤ 1.01 and the target ESS of every free element, and few divergences.
+
+    The limits are the same however many elements there are: R-hat - 1 falls as 1 / ESS, so the
+    chance that a sound element fails dies away exponentially as the run goes on.
+    """
+    r_hat, ess = judged_figures(elements)
+    rare = _may_be_constant(elements) & (elements.figures["variety"] < RARE)
+    shortfalls = _shortfalls(record, elements, rare)
+    failing = np.flatnonzero(shortfalls > 1)
+    failing = failing[np.argsort(-shortfalls[failing], kind="stable")]
+    shortfall, failures = float(shortfalls.max(initial=0)), tuple(elements.names(failing))
+    divergent = np.count_nonzero(record.divergences)
+    too_divergent = bool(divergent > DIVERGENCE_LIMIT * record.divergences.size)
+
+    target = f"R-hat ≤ {R_HAT_LIMIT} and ESS ≥ {record.ess_target:g}"
+    if failures:
+        worst = [
+            _with_figures(name, r_hat[row], ess[row])
+            for name, row in zip(failures, failing[:_NAMED], strict=False)
+        ]
+        lines = [
+            f"Not converged: {len(failures):,} of {counted(len(elements), 'element')} fell short "
+            f"of {target}. Worst: {listed(worst)}.",
+            likely_cause(elements, failing, record.draw_count) or _too_few(record, shortfall),
+        ]
+    elif too_divergent:
+        lines = [f"Not converged: over {DIVERGENCE_LIMIT:.0%} of the draws were divergent."]
+    else:
+        lines = [
+            f"Converged: {target}.",
+            *_excused(elements, np.flatnonzero(rare & (ess < record.ess_target))),
+        ]
+    if divergent:
+        lines.append(_divergences(divergent, record.divergences.size))
+    message = "\n".join(map(printable, lines))
+    return Verdict(not failures and not too_divergent, shortfall, failures, message)
+
+
+def judged_figures(elements: Elements) -> tuple[Floats, Floats]:
+    """The R-hat and ESS that count for each element: for a discrete one, the bulk figures."""
+    figures = elements.figures
+    discrete = elements.spread(quantity.discrete for quantity in elements.quantities)
+    lesser_ess = np.minimum(figures["ess_bulk"], figures["ess_tail"])
+    return (
+        np.where(discrete, figures["r_hat_bulk"], figures["r_hat"]),
+        np.where(discrete, figures["ess_bulk"], lesser_ess),
+    )
+
+
+def _may_be_constant(elements: Elements) -> Flags:
+    return elements.spread(each.discrete or each.derived for each in elements.quantities)
+
+
+def _shortfalls(record: Record, elements: Elements, rare: Flags) -> Floats:
+    r_hat, ess = judged_figures(elements)
+    variety = elements.figures["variety"]
+    stored = elements.spread(quantity.draws is not None for quantity in elements.quantities)
+    derived = elements.spread(quantity.derived for quantity in elements.quantities)
+
+    # Without this allowance, a single short visit to a rare state would count for more than none.
+    needed = record.ess_target * np.where(rare, variety / RARE, 1)
+    for_ess = np.where(stored, needed / ess, 0)
+    for_r_hat = (r_hat - 1) / (R_HAT_LIMIT - 1)
+    # What cannot be computed counts as one effective draw, which is also the worst that can be.
+    worst = max(record.ess_target, 2.0)
+    shortfalls = np.minimum(np.nan_to_num(np.maximum(for_ess, for_r_hat), nan=worst), worst)
+    if record.draw_count >= FEWEST_DRAWS:
+        # R-hat is NaN where the split chains hold one value throughout.
+        constant = np.isnan(r_hat) & np.where(stored, True, variety == 0)
+        overflowed = ~stored & derived & ~np.isfinite(elements.figures["sd"])
+        shortfalls[(constant & _may_be_constant(elements)) | overflowed] = 0
+    return shortfalls
+
+
+def _with_figures(name: str, r_hat: float, ess: float) -> str:
+    figures = [("R-hat", r_hat, 3 if r_hat < 2 else 1), ("ESS", np.floor(ess), 0)]
+    known = [f"{label} {fixed(value, digits)}" for label, value, digits in figures if value >= 0]
+    return f"{name} ({', '.join(known)})" if r_hat >= 0 else name
+
+
+def _too_few(record: Record, shortfall: float) -> str:
+    if record.draw_count < FEWEST_DRAWS:
+        return "There are too few draws to judge. Ask for more with --draws, or leave it out."
+    enough = float(f"{1.1 * shortfall * record.draw_count:.2g}")
+    return f"There are too few draws. About {enough:,.0f} a chain should do (--draws)."
+
+
+def _excused(elements: Elements, rows: Integers) -> list[str]:
+    if not len(rows):
+        return []
+    return [
+        f"A lower ESS is enough for {listed(elements.names(rows))}: under {RARE:.0%} of the draws "
+        "differ from the usual value."
+    ]
+
+
+def _divergences(divergent: int, draws: int) -> str:
+    return (
+        f"{divergent:,} of {counted(draws, 'draw')} ({100 * divergent / draws:.2g}%) followed a "
+        "divergent trajectory, so a narrow part of the posterior may have been missed. Try a "
+        "non-centred form for group effects, or a more informative prior on their scale."
+    )
