@@ -1,0 +1,197 @@
+"""Several sources as one dataset: shared codes for labels, and group-level tables joined by key."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.data.dataset import Dataset
+from ppl.data.part import Array, Column, Part, notify
+from ppl.errors import DataError, suggest
+
+Wanted = Collection[str] | None
+
+
+@dataclass(frozen=True)
+class _Key:
+    """A column that several parts share.
+
+    Each of `tables` has one row for a value, and is to list them as `order` does (None: as it
+    stands). The dataset takes the column itself from `keeper`.
+    """
+
+    name: str
+    tables: list[Part]
+    order: Array | None
+    keeper: Part
+
+
+def merge(parts: list[Part], known_labels: Mapping[str, Sequence[str]], wanted: Wanted) -> Dataset:
+    """Combine the parts, which are changed on the way."""
+    for part in parts:
+        _name_row_names(part, parts)
+    keys = []
+    for name in dict.fromkeys(name for part in parts for name in part.columns):
+        holders = [part for part in parts if name in part.columns]
+        _share_codes(name, holders, known_labels.get(name), _is_used(name, wanted))
+        holders = [part for part in holders if name in part.columns]
+        if key := _as_key(name, holders, _is_used(name, wanted)):
+            keys.append(key)
+    for part in parts:
+        _join(part, [key for key in keys if any(part is table for table in key.tables)], wanted)
+    return _collect(parts, wanted)
+
+
+def _is_used(name: str, wanted: Wanted) -> bool:
+    return wanted is None or name in wanted
+
+
+def _name_row_names(part: Part, parts: list[Part]) -> None:
+    """Row names that are the labels of another part's column stand for that column."""
+    if part.row_names is None or not part.row_names.labels:
+        return
+    names = set(part.row_names.labels)
+    for other in parts:
+        for name, column in other.columns.items():
+            labels = column.labels or ()
+            if name not in part.columns and 2 * len(names.intersection(labels)) > len(labels):
+                part.columns[name] = part.row_names
+
+
+def _share_codes(name: str, holders: list[Part], known: Sequence[str] | None, used: bool) -> None:
+    """Recode the text columns called `name` with one table."""
+    seen = {label for part in holders for label in part.columns[name].labels or ()}
+    labels = tuple(sorted(seen) if known is None else known)
+    for part in holders:
+        column = part.columns[name]
+        if column.labels is None:
+            continue
+        if unseen := sorted(set(column.labels).difference(labels)):
+            error = DataError(
+                f"'{name}' has the label {unseen[0]!r}, which the fitted data did not have",
+                part.origin,
+                suggest(unseen[0], labels, "remove its rows, or fit again with them"),
+            )
+            if used:
+                raise error
+            part.fail(name, error)
+        else:
+            part.columns[name] = column.recoded(labels)
+
+
+def _as_key(name: str, holders: list[Part], used: bool) -> _Key | None:
+    columns = [part.columns[name] for part in holders]
+    if len(holders) < 2 or len({column.labels for column in columns}) > 1:
+        return None
+    labels, longest = columns[0].labels, max(column.values.size for column in columns)
+    tables = [part for part in holders if _has_one_row_each(part, name, longest)]
+    if not tables:
+        return None
+    others = [part for part in holders if all(part is not table for table in tables)]
+    keeper = (others or tables)[0]
+    if labels is not None:
+        order = np.arange(1.0, len(labels) + 1)
+    else:
+        order = np.unique(np.concatenate([column.values.ravel() for column in columns]))
+        order = order[~np.isnan(order)]
+        if all(column.equals(columns[0]) for column in columns):
+            return None
+        if any(len(table.columns[name].values) < len(order) for table in tables):
+            return None
+        if used and not np.array_equal(order, np.arange(1, len(order) + 1)):
+            return None
+    if used:
+        return _Key(name, tables, order, keeper)
+    # The model never sees the codes, so rows need only agree with those of the first table.
+    return _Key(name, tables, None if others else keeper.columns[name].values, keeper)
+
+
+def _has_one_row_each(part: Part, name: str, longest: int) -> bool:
+    """Whether the column can be the key of a table that has other columns to reorder."""
+    column = part.columns[name]
+    values = column.values
+    if values.ndim != 1 or np.isnan(values).any() or len(np.unique(values)) < len(values):
+        return False
+    if column.labels is None and not part.is_table and len(values) == longest:
+        return False
+    if column.labels is None and (values != np.floor(values)).any():
+        return False
+    return part.is_table or len(_columns_of_length(part, len(values))) > 1
+
+
+def _columns_of_length(part: Part, length: int) -> list[str]:
+    return [name for name, column in part.columns.items() if column.values.shape[:1] == (length,)]
+
+
+def _join(part: Part, keys: list[_Key], wanted: Wanted) -> None:
+    """Reorder a table by its key, and leave each key's own column to its keeper."""
+    ordering = [key for key in keys if key.order is not None]
+    ordering = [key for key in ordering if _is_used(key.name, wanted)] or ordering
+    rows = [_rows(part, key) for key in ordering]
+    for key, other in zip(ordering[1:], rows[1:], strict=True):
+        if not np.array_equal(rows[0], other):
+            raise DataError(
+                f"the table could be joined by '{ordering[0].name}' or by '{key.name}'",
+                part.origin,
+                "remove or rename one of the two columns",
+            )
+    if ordering:
+        _reorder(part, ordering[0], rows[0])
+    for key in keys:
+        if part is not key.keeper:
+            part.columns.pop(key.name, None)
+            part.faults.pop(key.name, None)
+
+
+def _rows(part: Part, key: _Key) -> np.ndarray:
+    """The table's row for each value in the key's order, or -1."""
+    row_of = {value: row for row, value in enumerate(part.columns[key.name].values.tolist())}
+    assert key.order is not None
+    return np.array([row_of.get(value, -1) for value in key.order.tolist()], dtype=np.intp)
+
+
+def _reorder(part: Part, key: _Key, rows: np.ndarray) -> None:
+    assert key.order is not None
+    labels = part.columns[key.name].labels or ()
+    names = _columns_of_length(part, len(part.columns[key.name].values))
+    if (rows >= 0).all():
+        for name in names:
+            part.columns[name] = Column(part.columns[name].values[rows], part.columns[name].labels)
+        return
+    absent = labels[int(key.order[rows.argmin()]) - 1]
+    part.columns[key.name] = Column(key.order, labels)
+    for name in names:
+        if name != key.name:
+            cause = f"'{name}' has no row for the {key.name} {absent!r}"
+            fix = "check the spelling in both tables, or add a row, with NA for what is not known"
+            part.fail(name, DataError(cause, help=fix))
+
+
+def _collect(parts: list[Part], wanted: Wanted) -> Dataset:
+    whole, origins = Part(""), dict[str, str]()
+    for part in parts:
+        for name, column in part.columns.items():
+            origins.setdefault(name, part.origin)
+            if whole.columns.setdefault(name, column).equals(column):
+                continue
+            error = DataError(
+                f"'{name}' is given different values in {origins[name]} and in {part.origin}",
+                help="remove or rename one. To join two tables by it, one must list each of its "
+                "values once, as labels or as the numbers from 1",
+            )
+            if _is_used(name, wanted):
+                raise error
+            notify(part.origin, f"'{name}' differs from that in {origins[name]}, and joins nothing")
+            whole.faults[name] = error
+        for name, fault in part.faults.items():
+            origins.setdefault(name, part.origin)
+            whole.faults.setdefault(name, fault)
+    columns = {name: each for name, each in whole.columns.items() if name not in whole.faults}
+    return Dataset(
+        {name: column.values for name, column in columns.items()},
+        {name: column.labels for name, column in columns.items() if column.labels is not None},
+        origins,
+        whole.faults,
+    )
