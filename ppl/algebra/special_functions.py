@@ -1,0 +1,144 @@
+"""The normal distribution function, the gamma function, and what their derivatives need."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from ppl import jit
+from ppl.algebra import intervals
+from ppl.algebra.primitive import Interval, Primitive, declare, from_scipy, special
+
+_ROOT_HALF = math.sqrt(0.5)
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_LGAMMA_LOWEST_AT = 1.4616321449683623
+_LGAMMA_OVERFLOWS = 2.5e305
+_BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+_DIRECT_TERMS = 10
+
+
+class Phi(Primitive):
+    nargs = 1
+    increasing = True
+    low, high, attains_limits = 0.0, 1.0, False
+    numeric = staticmethod(from_scipy("ndtr"))
+    staged = staticmethod(lambda x: 0.5 * jit.special("erfc", -_ROOT_HALF * x))
+    derivatives = (lambda x: sympy.exp(-(x**2) / 2) / _ROOT_TWO_PI,)
+    text, tex = "Phi(#1)", r"\Phi\left(#1\right)"
+
+
+class InverseMills(Primitive):
+    """φ(x)/Φ(x), which stays accurate far into the tail where both underflow."""
+
+    nargs = 1
+    increasing = False
+    low, attains_limits = 0.0, False
+    numeric = staticmethod(lambda x: 2 / _ROOT_TWO_PI / from_scipy("erfcx")(-_ROOT_HALF * x))
+    staged = staticmethod(lambda x: 2 / _ROOT_TWO_PI / jit.special("erfcx", -_ROOT_HALF * x))
+    derivatives = (lambda x: -InverseMills(x) * (x + InverseMills(x)),)
+    text = "inverse_mills(#1)"
+
+
+class LogPhi(Primitive):
+    nargs = 1
+    increasing = True
+    high, attains_limits = 0.0, False
+    numeric = staticmethod(from_scipy("log_ndtr"))
+    staged = staticmethod(lambda x: jit.special("log_ndtr", x))
+    derivatives = (InverseMills,)
+    text, tex = "log(Phi(#1))", r"\log\Phi\left(#1\right)"
+
+
+class Probit(Primitive):
+    nargs = 1
+    increasing = True
+    numeric = staticmethod(from_scipy("ndtri"))
+    staged = staticmethod(lambda p: jit.special("ndtri", p))
+    derivatives = (lambda p: _ROOT_TWO_PI * sympy.exp(Probit(p) ** 2 / 2),)
+    text, tex = "probit(#1)", r"\Phi^{-1}\left(#1\right)"
+
+
+@functools.cache
+def _hurwitz_zeta(order: int) -> type[Primitive]:
+    """Σ (x + k)^-order over k ≥ 0, for positive x. Digamma's derivatives are multiples of these."""
+
+    def staged(x: jit.Value) -> jit.Value:
+        # The Euler-Maclaurin formula (DLMF 25.11.43), after the first terms.
+        def power(base: jit.Value) -> Any:
+            return math.prod([base] * (order - 1), start=base)
+
+        direct = sum(power(1.0 / (x + k)) for k in range(_DIRECT_TERMS))
+        small = 1.0 / (x + _DIRECT_TERMS)
+        series: Any = 0.0
+        for k, bernoulli in reversed(list(enumerate(_BERNOULLI_NUMBERS, 1))):
+            weight = math.perm(order + 2 * k - 2, 2 * k - 1) / math.factorial(2 * k)
+            series = series * small * small + bernoulli * weight
+        leading = math.prod([small] * (order - 1)) / (order - 1)
+        total = direct + leading + power(small) * (0.5 + series * small)
+        return jit.select(x >= 0.0, total, math.nan)
+
+    return declare(
+        f"zeta{order}",
+        1,
+        numeric=lambda x: np.where(x >= 0, from_scipy("zeta")(order, x), np.nan),
+        staged=staged,
+        derivatives=(lambda x: -order * _hurwitz_zeta(order + 1)(x),),
+        increasing=False,
+        low=0.0,
+        text=f"zeta({order}, #1)",
+        tex=rf"\zeta\left({order}, #1\right)",
+    )
+
+
+class Digamma(Primitive):
+    nargs = 1
+    numeric = staticmethod(from_scipy("digamma"))
+    staged = staticmethod(lambda x: jit.digamma(x))
+    derivatives = (lambda x: _hurwitz_zeta(2)(x),)
+    text, tex = "digamma(#1)", r"\psi\left(#1\right)"
+
+    @classmethod
+    def interval(cls, *boxes: Interval) -> Interval:
+        ((low, high),) = boxes
+        rising = cls.compute(np.abs(low)), cls.compute(high)
+        return intervals.choose(low >= 0, rising, super().interval(*boxes))
+
+
+class Lgamma(Primitive):
+    """log |Γ(x)|."""
+
+    nargs = 1
+    staged = staticmethod(lambda x: jit.lgamma(x))
+    derivatives = (Digamma,)
+    text, tex = "lgamma(#1)", r"\log\Gamma\left(#1\right)"
+
+    @staticmethod
+    def numeric(x: np.ndarray) -> np.ndarray:
+        """One call of `math.lgamma` for each distinct value, as counts have few."""
+        distinct, positions = np.unique(x, return_inverse=True)
+        infinite = ((distinct <= 0) & (distinct == np.floor(distinct))) | (
+            distinct > _LGAMMA_OVERFLOWS
+        )
+        values = list(map(math.lgamma, np.where(infinite, np.inf, distinct).tolist()))
+        return np.array(values)[positions].reshape(np.shape(x))
+
+    @classmethod
+    def interval(cls, *boxes: Interval) -> Interval:
+        ((low, high),) = boxes
+        lowest = np.clip(_LGAMMA_LOWEST_AT, low, high)
+        convex = intervals.hull(*map(cls.compute, (low, lowest, high)))
+        return intervals.choose((low >= 0) | (low == high), convex, (-np.inf, np.inf))
+
+
+def _gamma_density(shape: Expr, x: Expr) -> Expr:
+    return sympy.exp((shape - 1) * sympy.log(x) - x - Lgamma(shape))
+
+
+GammaP = special(
+    "gammainc", 2, derivatives=(None, _gamma_density), increasing=(False, True), low=0.0, high=1.0
+)
