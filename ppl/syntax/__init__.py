@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from ppl.errors import ModelError, Source
+from ppl.errors import ModelError, Source, UsageError
+from ppl.syntax.bugs import is_bugs
 from ppl.syntax.limits import MAX_CHARACTERS, check_size
-from ppl.syntax.native import NATIVE
+from ppl.syntax.lowering import DIALECTS, read_bugs
+from ppl.syntax.native import NATIVE, read_native
 from ppl.syntax.printer import show
 from ppl.syntax.tree import Expression, Tree
 
@@ -12,11 +14,16 @@ __all__ = ["parse", "parse_expression", "show"]
 
 
 def parse(text: str, name: str = "model", dialect: str | None = None) -> Tree:
-    """The tree of a model, which messages call `name`."""
+    """The tree of a model, which messages call `name`.
+
+    `dialect`, "jags" or "bugs", chooses between the readings of a text in the BUGS dialect.
+    """
+    if dialect not in (None, *DIALECTS):
+        raise UsageError(f"there is no dialect '{dialect}'", help="choose 'jags' or 'bugs'")
     source = _source(text, name)
-    reading = NATIVE.parse(source, "model")
-    check_size(reading.statements)
-    return Tree(source, (reading,))
+    if is_bugs(source.text):
+        return read_bugs(source, dialect)
+    return Tree(source, (read_native(source),))
 
 
 def parse_expression(text: str, name: str = "expression") -> Expression:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from lark import Token, Transformer, v_args
@@ -55,7 +55,7 @@ def without_words(children: Sequence[Any]) -> tuple[Any, ...]:
 
 def slots(bracketed: Sequence[Any]) -> Iterator[Any]:
     """What stands between the brackets and commas of a list, with a Span for each blank."""
-    for before, child in zip(bracketed, bracketed[1:], strict=False):
+    for before, child in pairwise(bracketed):
         if not isinstance(child, Word):
             yield child
         elif isinstance(before, Word):

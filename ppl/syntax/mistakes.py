@@ -77,10 +77,10 @@ _COMMON_HABITS = (
 
 # The first terminal that the parser could have taken says what kind of thing is missing.
 _EXPECTATIONS = (
+    ("MODEL", "'model {'", "statements go between 'model {' and its '}'"),
     ("NUMBER", "a value", "a value is a number, a name, a call or an expression in brackets"),
     ("TILDE", "'~' or '='", "a statement is 'name ~ distribution' or 'name = expression'"),
     ("FOR", "a statement", "a statement starts with a name or with 'for'"),
-    ("MODEL", "'model {'", "statements go between 'model {' and its '}'"),
     ("IN", "'in'", "write a loop as: for (i in 1:N) { ... }"),
     ("NAME", "a name", "names start with a letter, and 'for' and 'in' are reserved"),
     ("LPAR", "'('", "a distribution is followed by its arguments in brackets"),
@@ -112,7 +112,7 @@ def explain(
 def _unexpected(place: Span, expected: Set[str], in_list: bool) -> ModelError:
     found = _describe(place)
     # An operator can follow only where a value has just ended.
-    if "SIGN" not in expected or "NUMBER" in expected or expected >= {"TILDE"}:
+    if "SIGN" not in expected or "NUMBER" in expected:
         for terminal, wanted, fix in _EXPECTATIONS:
             if terminal in expected:
                 return ModelError(f"expected {wanted}, but found {found}", place, fix)

@@ -7,11 +7,13 @@ from typing import Any
 
 from lark import v_args
 
-from ppl.errors import ModelError
+from ppl.errors import ModelError, Source
 from ppl.syntax.builder import Builder, Word, cover, make_call, without_words
+from ppl.syntax.limits import check_size
 from ppl.syntax.mistakes import Habit
 from ppl.syntax.parser import Parser
-from ppl.syntax.tree import Call, Range, Reading
+from ppl.syntax.tree import Call, Draw, Range, Reading, Target
+from ppl.syntax.vocabulary import DISTRIBUTIONS
 
 _WRAP = "put a BUGS or JAGS model inside 'model { ... }'"
 _CONTINUING = {"SIGN", "TIMES", "COMPARE", "CIRCUMFLEX", "COLON", "AND", "OR", "NOT", "IN"}
@@ -57,6 +59,15 @@ class _NativeBuilder(Builder):
     def model(self, *children: Any) -> Reading:
         return Reading(without_words(children))
 
+    def draw(self, target: Target, tilde: Word, distribution: Call) -> Draw:
+        if rules := DISTRIBUTIONS.get(distribution.function):
+            raise ModelError(
+                f"'{distribution.function}' is a BUGS distribution",
+                distribution.span,
+                f"{_WRAP}, or write {rules[0].template}",
+            )
+        return super().draw(target, tilde, distribution)
+
     def array(self, *bracketed: Any) -> Call:
         call = make_call("array", bracketed, cover(bracketed[0], bracketed[-1]))
         if call.keywords or not call.arguments:
@@ -82,3 +93,9 @@ def _join_lines(words: Iterator[Word], brackets: list[Word]) -> Iterator[Word]:
 
 
 NATIVE = Parser("model.lark", ("model", "expression"), _NativeBuilder(), _join_lines, _HABITS)
+
+
+def read_native(source: Source) -> Reading:
+    reading = NATIVE.parse(source, "model")
+    check_size(reading.statements)
+    return reading

@@ -60,7 +60,8 @@ class Parser:
                     raise too_deep(word.span)
             return parser.feed_token(_word("$END", Span(source, end, end)))
         except UnexpectedCharacters as error:
-            place, expected = Span(source, error.pos_in_stream, error.pos_in_stream + 1), set()
+            stray = error.pos_in_stream or 0
+            place, expected = Span(source, stray, stray + 1), set()
         except UnexpectedToken as error:
             place, expected = error.token.span, error.expected
         raise explain(place, expected, brackets[-1].span if brackets else None, self.habits)
