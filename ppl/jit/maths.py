@@ -189,7 +189,8 @@ def log(x: Value) -> Value:
 @_libm_or_kernel
 def log1p(x: Value) -> Value:
     f, k = _reduce_log(1 + x)
-    return k * math.log(2) + _log1p_near_zero(select(k == 0, x, f), _ATANH_NARROW)
+    f = select((k == 0) & (x > -1), x, f)  # Near zero, forming 1 + x would lose digits.
+    return k * math.log(2) + _log1p_near_zero(f, _ATANH_NARROW)
 
 
 @_kernel

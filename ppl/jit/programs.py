@@ -23,8 +23,8 @@ from ppl.jit.values import BOOL, INT, REAL, Kind, Value
 
 GENERATOR_SLOT = 0
 _ALIGNMENT = 64
-_DTYPES = {REAL: np.dtype(np.float64), INT: np.dtype(np.int32)}
-_C_TYPES = {REAL: ctypes.c_double, INT: ctypes.c_int64, BOOL: ctypes.c_bool}
+_DTYPES: dict[Kind, np.dtype] = {REAL: np.dtype(np.float64), INT: np.dtype(np.int32)}
+_C_TYPES: dict[Kind, Any] = {REAL: ctypes.c_double, INT: ctypes.c_int64, BOOL: ctypes.c_bool}
 
 
 def _aligned(size: int, kind: Kind, fill: float | np.ndarray) -> np.ndarray:
@@ -168,7 +168,7 @@ class Memory:
     def __getitem__(self, array: Array) -> np.ndarray:
         """A buffer, or a view of one at a fixed offset, as NumPy sees it."""
         self._catch_up()
-        return self._buffers[array.storage.place][array.offset :]  # type: ignore[misc]
+        return self._buffers[array.storage.place][array.offset :]
 
     def call(self, function: Function, *arguments: Any) -> Any:
         """Run a function with the GIL released. Arrays are passed as contiguous ndarrays."""
