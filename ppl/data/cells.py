@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,14 +61,14 @@ def interpret(
         return Column(np.asarray(values[codes]))
 
     is_amount = np.zeros_like(is_word)
-    is_amount[is_word] = [bool(_AMOUNT.fullmatch(_tidy(cells[k]))) for k in is_word.nonzero()[0]]
+    is_amount[is_word] = [bool(_AMOUNT.fullmatch(_tidy(cell))) for cell in compress(cells, is_word)]
     is_number = ~np.isnan(values)
     votes = np.where(is_number | is_amount, -1, is_word)
     if votes.sum() > 0 and votes[codes].sum() > 0 and _whole(values[is_number]):
         return _labelled(cells, codes)
 
     position = int(is_word[codes].argmax())
-    code = codes.flat[position]
+    code = int(codes.flat[position])
     mark = "comma" if decimal == "," else "point"
     raise DataError(
         f"'{name}' holds numbers, but {where(position)} has {cells[code].strip()[:40]!r}",
@@ -88,4 +89,5 @@ def _tidy(cell: str) -> str:
 
 def _labelled(cells: Sequence[str], codes: NDArray[np.intp]) -> Column:
     texts = tuple(map(_tidy, cells))
-    return Column(codes + 1.0, texts).recoded(tuple(sorted(set(texts).difference(MISSING))))
+    labels = tuple(sorted(set(texts).difference(MISSING)))
+    return Column(np.asarray(codes + 1, dtype=float), texts).recoded(labels)

@@ -79,6 +79,8 @@ def find_layout(source: Source, wanted: Collection[str] | None, delimiter: str |
     layouts = [_layout(head, each, wanted) for each in ([delimiter] if delimiter else candidates)]
     if found := [layout for layout in layouts if layout and (delimiter or _fit(layout))]:
         return max(found, key=lambda layout: (matches(layout.names, wanted or ()), _fit(layout)))
+    if wanted is None:
+        raise DataError("found no rows of numbers", source.name, "write decimals, a row to a line")
     raise DataError(
         "found no table with a row of column names above rows of values",
         source.name,
@@ -107,7 +109,7 @@ def _layout(head: str, delimiter: str, wanted: Collection[str] | None) -> Layout
         return None
     names = _uncommented(rows[index], delimiter)
     first_line = head.split("\n", ends[index] + 1)[ends[index]]
-    if _has_row_names(names, sample, first_line.startswith('"')):
+    if _has_row_names(names, sample, delimiter, first_line.startswith('"')):
         names = ["", *names]
     return Layout(delimiter, names, list(rows[:index]), sample, ends[index])
 
@@ -147,12 +149,13 @@ def _lone_header(rows: tuple[Row, ...]) -> int | None:
     return max((index for index in cells if index < numbers[0]), default=None)
 
 
-def _has_row_names(names: Row, sample: list[Row], quoted: bool) -> bool:
+def _has_row_names(names: Row, sample: list[Row], delimiter: str, quoted: bool) -> bool:
     """Whether the header is one name short, as R's write.table leaves it."""
     firsts = [row[0] for row in sample]
     if any(len(row) != len(names) + 1 for row in sample) or len(set(firsts)) < len(firsts):
         return False
     counted = firsts == [str(row) for row in range(1, len(firsts) + 1)]
+    counted = counted and (len(names) > 1 or delimiter != ",")  # or it is a decimal comma
     return any(row[-1] for row in sample) and (quoted or counted or all(map(_is_word, firsts)))
 
 
@@ -160,9 +163,10 @@ def _matrix_layout(rows: tuple[Row, ...], ends: tuple[int, ...], delimiter: str)
     """The rows from the first one of numbers. States may be named by numbers, too."""
 
     def is_values(row: Row) -> bool:
-        rest = [cell for cell in row[1:] if cell] or row[:1]
-        return any(row) and not any(map(_is_word, rest)) and (len(row) > 1 or len(rows) == 1)
+        cells = [cell for cell in row if cell]
+        return bool(cells) and 2 * sum(map(_is_word, cells)) <= len(cells) and len(row) >= narrowest
 
+    narrowest = min(2, len(rows))
     start = next((index for index, row in enumerate(rows) if is_values(row)), None)
     if start is None:
         return None
@@ -170,6 +174,7 @@ def _matrix_layout(rows: tuple[Row, ...], ends: tuple[int, ...], delimiter: str)
     counts = [[str(k + base) for k in range(len(top))] for base in (0, 1)]
     has_corner = not top[0] and any(row and row[0] for row in rows[start + 1 :])
     is_header = has_corner or (top in counts and height == len(top) + 1)
+    is_header = is_header or (_is_word(top[0]) and height == len(top))
     has_corner = has_corner or (start > 0 and rows[start - 1][:1] == [""] and any(rows[start - 1]))
     start += is_header
     if not (sample := [row for row in rows[start:] if any(row)]):

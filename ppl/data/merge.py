@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,12 +20,14 @@ class _Key:
     """A column that several parts share.
 
     Each of `tables` has one row for a value, and is to list them as `order` does (None: as it
-    stands). The dataset takes the column itself from `keeper`.
+    stands). The dataset takes the column itself from `keeper`. `present` holds the values
+    that occur, which may be fewer than the labels of a saved run.
     """
 
     name: str
     tables: list[Part]
     order: Array | None
+    present: Array
     keeper: Part
 
 
@@ -40,7 +43,7 @@ def merge(parts: list[Part], known_labels: Mapping[str, Sequence[str]], wanted: 
         if key := _as_key(name, holders, _is_used(name, wanted)):
             keys.append(key)
     for part in parts:
-        _join(part, [key for key in keys if any(part is table for table in key.tables)], wanted)
+        _join(part, [key for key in keys if part in key.tables], wanted)
     return _collect(parts, wanted)
 
 
@@ -64,6 +67,8 @@ def _share_codes(name: str, holders: list[Part], known: Sequence[str] | None, us
     """Recode the text columns called `name` with one table."""
     seen = {label for part in holders for label in part.columns[name].labels or ()}
     labels = tuple(sorted(seen) if known is None else known)
+    if used:
+        _report_lookalikes(name, sorted(seen), holders[0].origin)
     for part in holders:
         column = part.columns[name]
         if column.labels is None:
@@ -81,38 +86,52 @@ def _share_codes(name: str, holders: list[Part], known: Sequence[str] | None, us
             part.columns[name] = column.recoded(labels)
 
 
+def _report_lookalikes(name: str, labels: list[str], origin: str) -> None:
+    first_spelling: dict[str, str] = {}
+    for label in labels:
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (other := first_spelling.setdefault(plain, label)) != label:
+            notify(origin, f"'{name}' has both {other!r} and {label!r}, which count as two labels")
+            return
+
+
 def _as_key(name: str, holders: list[Part], used: bool) -> _Key | None:
     columns = [part.columns[name] for part in holders]
     if len(holders) < 2 or len({column.labels for column in columns}) > 1:
         return None
     labels, longest = columns[0].labels, max(column.values.size for column in columns)
     tables = [part for part in holders if _has_one_row_each(part, name, longest)]
-    if not tables:
+    if not tables or (labels is None and all(column.equals(columns[0]) for column in columns)):
         return None
-    others = [part for part in holders if all(part is not table for table in tables)]
+    present = np.unique(np.concatenate([column.values.ravel() for column in columns]))
+    present = present[~np.isnan(present)]
+    order = present if labels is None else np.arange(1.0, len(labels) + 1)
+    shortest = min(tables, key=lambda table: len(table.columns[name].values))
+    if used and len(tables) == len(holders) and len(shortest.columns[name].values) < len(order):
+        tables.remove(shortest)  # A few observations, no two from one group.
+    others = [part for part in holders if part not in tables]
     keeper = (others or tables)[0]
-    if labels is not None:
-        order = np.arange(1.0, len(labels) + 1)
-    else:
-        order = np.unique(np.concatenate([column.values.ravel() for column in columns]))
-        order = order[~np.isnan(order)]
-        if all(column.equals(columns[0]) for column in columns):
-            return None
+    if labels is None:
         if any(len(table.columns[name].values) < len(order) for table in tables):
             return None
         if used and not np.array_equal(order, np.arange(1, len(order) + 1)):
             return None
     if used:
-        return _Key(name, tables, order, keeper)
+        return _Key(name, tables, order, present, keeper)
     # The model never sees the codes, so rows need only agree with those of the first table.
-    return _Key(name, tables, None if others else keeper.columns[name].values, keeper)
+    return _Key(name, tables, None if others else keeper.columns[name].values, present, keeper)
 
 
 def _has_one_row_each(part: Part, name: str, longest: int) -> bool:
     """Whether the column can be the key of a table that has other columns to reorder."""
     column = part.columns[name]
     values = column.values
-    if values.ndim != 1 or np.isnan(values).any() or len(np.unique(values)) < len(values):
+    if (
+        values.ndim != 1
+        or not values.size
+        or np.isnan(values).any()
+        or len(np.unique(values)) < len(values)
+    ):
         return False
     if column.labels is None and not part.is_table and len(values) == longest:
         return False
@@ -156,17 +175,17 @@ def _reorder(part: Part, key: _Key, rows: np.ndarray) -> None:
     assert key.order is not None
     labels = part.columns[key.name].labels or ()
     names = _columns_of_length(part, len(part.columns[key.name].values))
-    if (rows >= 0).all():
-        for name in names:
-            part.columns[name] = Column(part.columns[name].values[rows], part.columns[name].labels)
-        return
-    absent = labels[int(key.order[rows.argmin()]) - 1]
-    part.columns[key.name] = Column(key.order, labels)
+    absent = key.order[(rows < 0) & np.isin(key.order, key.present)]
     for name in names:
-        if name != key.name:
-            cause = f"'{name}' has no row for the {key.name} {absent!r}"
+        column = part.columns[name]
+        if absent.size:
+            cause = f"'{name}' has no row for the {key.name} {labels[int(absent[0]) - 1]!r}"
             fix = "check the spelling in both tables, or add a row, with NA for what is not known"
             part.fail(name, DataError(cause, help=fix))
+        else:
+            values = column.values[rows]
+            values[rows < 0] = np.nan
+            part.columns[name] = Column(values, column.labels)
 
 
 def _collect(parts: list[Part], wanted: Wanted) -> Dataset:

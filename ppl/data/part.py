@@ -37,7 +37,7 @@ class Column:
         )
 
 
-@dataclass
+@dataclass(eq=False)
 class Part:
     """The columns of one file, sheet, frame or mapping."""
 

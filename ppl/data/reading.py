@@ -76,6 +76,9 @@ def read_matrix(source: Any) -> Array:
     for fault in dataset.faults.values():
         raise fault
     arrays = {name: each for name, each in dataset.arrays.items() if name not in dataset.labels}
+    if len(parts) == 1 and parts[0].is_table:
+        for name in list(dataset.arrays)[1:]:  # Only the first column may name the rows.
+            _numbers(name, dataset)
     matrices = [array for array in arrays.values() if array.ndim == 2]
     if len(parts) == 1 and parts[0].is_table and arrays and not matrices:
         matrices = [np.column_stack(list(arrays.values()))]

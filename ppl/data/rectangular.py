@@ -78,5 +78,5 @@ def _assemble(name: str, pieces: dict[tuple[int, ...], Array], rows: int, header
     check_size(math.prod(shape))
     array = np.full(shape, np.nan)
     for index, values in pieces.items():
-        array[:, *index] = values
+        np.moveaxis(array, 0, -1)[index] = values
     return array

@@ -18,7 +18,7 @@ from ppl.data.values import mapping_part, to_column
 from ppl.errors import DataError, Source
 
 _UNNAMED = re.compile(r"|Unnamed: \d+")
-_NOTE = re.compile(r"#|(?:sources?|notes?)\b.*[: ]", re.IGNORECASE)
+_NOTE = re.compile(r"#|```|(?:sources?|notes?)\b.*[: ]", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum):?", re.IGNORECASE)
 _LONGEST_FOOTER = 20
 
@@ -44,7 +44,8 @@ def text_part(source: Source, wanted: Collection[str] | None, delimiter: str | N
     layout = find_layout(source, wanted, delimiter)
     body = prepared(source.text, layout.delimiter).split("\n", layout.lines)[-1].rstrip("\n")
     decimal = layout.decimal(body)
-    _report_skipped_values(layout, source.name)
+    if wanted is not None:
+        _report_skipped_values(layout, source.name)
     try:
         frame = _parse(body, layout, decimal, source.name)
         frame = _without_footer(frame, source.name)
@@ -79,7 +80,6 @@ def _parse(body: str, layout: Layout, decimal: str, origin: str) -> Any:
                 keep_default_na=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
-                float_precision="round_trip",
             )
     except (ValueError, OverflowError) as error:
         if long_row := re.search(r"fields in line (\d+)", str(error)):
@@ -108,7 +108,7 @@ def _column(name: str, series: Any, decimal: str) -> Column:
 def _report_skipped_values(layout: Layout, origin: str) -> None:
     for row in layout.above:
         is_numeric = any(cell not in MISSING and number(cell) is not None for cell in row)
-        if is_numeric and len(row) == len(layout.names) and layout.names[-1][:7] != "column ":
+        if is_numeric and len(row) == len(layout.names):
             notify(origin, f"row {layout.lines} was taken as the header, and those above skipped")
             return
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import numbers
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -100,9 +99,8 @@ def to_column(name: str, value: Any) -> Column:
 
 
 def _to_array(name: str, value: Any) -> np.ndarray:
-    if isinstance(value, _Object) and value and all(re.fullmatch(r"\d+", key) for key in value):
-        if list(value) == [str(row) for row in range(len(value))]:  # as DataFrame.to_json writes
-            value = list(value.values())
+    if isinstance(value, _Object) and value and list(value) == list(map(str, range(len(value)))):
+        value = list(value.values())  # as DataFrame.to_json writes a column
     if isinstance(value, list | tuple) and np.ma.MaskedArray in set(map(type, value)):
         value = [row.tolist() if np.ma.isMaskedArray(row) else row for row in value]
     if np.ma.isMaskedArray(value):
@@ -124,7 +122,7 @@ def _to_text(name: str, element: Any) -> str:
         return ""
     if isinstance(element, bytes):
         return element.decode(errors="replace")
-    if isinstance(element, list | tuple) or getattr(element, "ndim", 0):
+    if isinstance(element, list | tuple) or np.ndim(element) > 0:
         raise _ragged(name)
     if isinstance(element, np.bool_ | np.ndarray | numbers.Real):
         return repr(float(element)).removesuffix(".0")
