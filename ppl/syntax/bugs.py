@@ -63,7 +63,7 @@ _HABITS = (
         "leave the index blank for the whole extent, as in x[i, ]",
     ),
     Habit(
-        r"^\s*(log|logit|probit|cloglog) *\([^~]*\) *~",
+        r"^\s*(log|logit|probit|cloglog) *\([^~\n]*\) *~",
         "a link function cannot stand on the left of '~'",
         "write z ~ dnorm(...) and logit(p) <- z",
     ),

@@ -10,6 +10,8 @@ from ppl.syntax.tree import Assign, Declaration, Draw, Expression, Loop, Stateme
 MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 100
 MAX_TERMS = 1_000_000
+# Each `cumulative`, `density` or `deviance` of BUGS searches the model and copies a statement.
+MAX_NODE_FUNCTIONS = 200
 
 Node = Expression | Statement | Declaration
 

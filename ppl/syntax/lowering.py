@@ -9,7 +9,7 @@ from typing import cast
 
 from ppl.errors import ModelError, Source, Span, closest, suggest
 from ppl.syntax.bugs import BUGS, GROUP, OPERATORS, WRAPPERS, is_nimble
-from ppl.syntax.limits import check_size
+from ppl.syntax.limits import MAX_NODE_FUNCTIONS, check_size
 from ppl.syntax.nodes import Loops, distribution_of, draws
 from ppl.syntax.ranges import chain, widen
 from ppl.syntax.templates import choose, fill, with_parts
@@ -62,6 +62,7 @@ class _Lowering:
         self.written, self.dialect, self.nimble = written, dialect, nimble
         self.ambiguities: list[Span] = []
         self.loops: Loops = ()
+        self.node_functions = 0
 
     def reading(self) -> Reading:
         declarations = tuple(
@@ -173,6 +174,12 @@ class _Lowering:
 
     def of_node(self, call: Call) -> Expression:
         """BUGS's `cumulative(node, x)` and its kin."""
+        self.node_functions += 1
+        if self.node_functions > MAX_NODE_FUNCTIONS:
+            cause = (
+                f"'{call.function}' and its kin are written more than {MAX_NODE_FUNCTIONS} times"
+            )
+            raise ModelError(cause, call.span, "write it once, in a loop")
         rule, values = choose([Rule(("node", "x"), OF_NODE[call.function])], call)
         node = values["node"]
         if not isinstance(node, Name | Index) or node.name not in self.draws_by_name:

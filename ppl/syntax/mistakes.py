@@ -54,8 +54,9 @@ _COMMON_HABITS = (
         "a variable cannot be updated: each is defined once",
         "give each step an element of its own, or use sum(...)",
     ),
+    Habit(r"~ *[-(\[0-9.]", "'~' is not followed by a distribution", "give a value with '='"),
     Habit(r"//", "'//' does not start a comment", "start comments with '#'"),
-    Habit(r"%[%/]*(?![*%])", "there is no remainder operator", "write a - b * trunc(a / b)"),
+    Habit(r"%[%/]*(?![*%])", "there is no remainder operator", "write a - b * floor(a / b)"),
     Habit(r"\] *\[", "an array takes one pair of brackets", "write x[i, j] for x[i][j]"),
     Habit(r"\) *\[", "only a name can be indexed", "give this value a name, and index that"),
     Habit(
@@ -85,6 +86,8 @@ _EXPECTATIONS = (
     ("NAME", "a name", "names start with a letter, and 'for' and 'in' are reserved"),
     ("LPAR", "'('", "a distribution is followed by its arguments in brackets"),
     ("LBRACE", "'{'", "put the statements between '{' and '}'"),
+    ("RBRACE", "the end of the statement", "a '~' takes one distribution, and no arithmetic"),
+    ("$END", "the end of the model", "is there a '}' too many above?"),
 )
 
 
@@ -132,13 +135,9 @@ def _describe(place: Span) -> str:
 def _match_around(pattern: str, place: Span) -> Span | None:
     """A match that includes the start of `place`."""
     window = max(0, place.start - _REACH), place.start + _REACH
-    line_start = place.source.text.rfind("\n", 0, place.start) + 1
-    matches = re.compile(pattern, re.MULTILINE).finditer(
-        place.source.text, max(line_start, window[0]), window[1]
-    )
-    for match in matches:
+    for match in re.compile(pattern, re.MULTILINE).finditer(place.source.text, *window):
         if match.start() <= place.start < match.end():
-            return Span(place.source, *match.span())
+            return Span(place.source, match.end() - len(match[0].lstrip()), match.end())
     return None
 
 

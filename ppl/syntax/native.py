@@ -31,7 +31,7 @@ _HABITS = (
         "write statements alone, with no imports or prefixes: mu ~ Normal(0, 1)",
     ),
     Habit(
-        r"\bfor\b.*(\brange\(.*|: *(#.*)?$)\n?|\bfor *\(? *\w+ *=",
+        r"\bfor\b.*(\brange\(.*|: *(#.*)?$)\s*.*|\bfor *\(? *\w+ *=",
         "this is not how a loop is written",
         "write: for i in 1:N { ... }",
     ),
@@ -47,7 +47,7 @@ _HABITS = (
         "apply its inverse on the right, as in p = ilogit(...)",
     ),
     Habit(
-        r"^ *[-+*/^@]",
+        r"^ *[-+*/^@](?!/)",
         "a statement cannot start with an operator",
         "to go on with a line, end it with the operator",
     ),

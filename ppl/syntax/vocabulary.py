@@ -87,7 +87,7 @@ DISTRIBUTIONS = _rules(
         "dnegbin|dnbinom(prob, size)": "NegativeBinomial(size, prob)",
         "dgeom0(prob)": "NegativeBinomial(1, prob)",
         # The geometric has no memory, so cutting off 0 is the same as adding 1.
-        "dgeom(prob)": "Truncated(NegativeBinomial(1, prob), lower=1)",
+        "dgeom|dgeom1(prob)": "Truncated(NegativeBinomial(1, prob), lower=1)",
         "jags: dhyper(n1, n2, m1, psi)": "NoncentralHypergeometric(n1, n2, m1, psi)",
         "bugs: dhyper(n1, m1, N, psi)": "NoncentralHypergeometric(n1, N - n1, m1, psi)",
         "dordered.logit(mu, cut)": "OrderedLogit(mu, cut)",
@@ -156,20 +156,26 @@ FUNCTIONS = _rules(
     }
 )
 
-# Functions of a distribution D at x. A prefix and a family's name make one: `pnorm`, `qbeta`.
+# Functions of a distribution D at x. They name a node, or join a prefix to the name of a family:
+# `pnorm` and `logdensity.norm` in JAGS, `cdf.norm` in MultiBUGS.
+OF_NODE = {
+    "cumulative": "cdf(D, x)",
+    "density": "exp(logpdf(D, x))",
+    "deviance": "-2 * logpdf(D, x)",
+}
 OF_FAMILY = {
     "logdensity.": "logpdf(D, x)",
-    "d": "exp(logpdf(D, x))",
-    "p": "cdf(D, x)",
     "q": "quantile(D, x)",
+    **dict.fromkeys(("p", "cdf."), OF_NODE["cumulative"]),
+    **dict.fromkeys(("d", "pdf."), OF_NODE["density"]),
+    "dev.": OF_NODE["deviance"],
 }
-OF_NODE = {"cumulative": "cdf(D, x)", "density": OF_FAMILY["d"], "deviance": "-2 * logpdf(D, x)"}
 
 UNSUPPORTED = {
     name: fix
     for names, fix in {
         "cut": "fit the first part alone, and give its draws to the second as data",
-        "ode ode.block integral solution mexp": "write the result in closed form, or in steps",
+        "ode ode.block ode.solution integral solution mexp": "write the result in closed form",
         "replicate.post replicate.postM replicate.prior post.p.value prior.p.value p.valueM": (
             "add an unobserved node with the same distribution, and compare it with step(...)"
         ),
@@ -181,7 +187,7 @@ UNSUPPORTED = {
         ),
         "dbs dburrX dburrXII dexp.ext dexp.power dexp.weib dext.exp dext.weib dflex.weib dgen.exp"
         " dgp.weib dgpz dinv.weib dlin.fr dlog.logis dlog.weib dlogistic.exp dweib.modified dstable"
-        " dtriang dzipf dmstate dwiener dvonmises dlkj_corr_cholesky dCRP": (
+        " dtrap dtriang dweib3 dzipf dmstate dwiener dvonmises dlkj_corr_cholesky dCRP": (
             "write out its log density, and add that with dloglik"
         ),
     }.items()
