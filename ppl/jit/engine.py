@@ -51,7 +51,7 @@ def _object_code(text: str) -> bytes:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         module.verify()
-        _optimise(module, machine)
+        _optimise(module)
         return machine.emit_object(module)
 
 
@@ -66,12 +66,32 @@ def _host_machine() -> llvm.TargetMachine:
     )
 
 
-def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+def _pass_builder() -> llvm.PassBuilder:
     options = llvm.create_pipeline_tuning_options(speed_level=1)
-    options.loop_vectorization = options.slp_vectorization = False
-    options.loop_unrolling = options.loop_interleaving = False
-    passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
+    options.loop_unrolling = False
+    return llvm.create_pass_builder(_host_machine(), options)
+
+
+@functools.cache
+def _function_passes() -> llvm.FunctionPassManager:
+    # Made once, because llvmlite never frees a pass manager.
+    return _pass_builder().getFunctionPassManager()
+
+
+def _optimise(module: llvm.ModuleRef) -> None:
+    """Inline, then run O1's simplification of each function, which includes hoisting from loops.
+
+    The whole of O1 takes half as long again, and explicit vectors leave it little to add.
+    """
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_post_order_function_attributes_pass()
+    passes.run(module, _pass_builder())
+    for function in module.functions:
+        if not function.is_declaration:
+            _function_passes().run(function, _pass_builder())
 
 
 def compile_module(text: str, symbols: Sequence[str]) -> Code:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ppl.jit.builder import current
 from ppl.jit.engine import WIDTH, link
-from ppl.jit.functions import PURE, call_once_emitted
+from ppl.jit.functions import CHEAP, PURE, call_once_emitted
 from ppl.jit.values import REAL, Operand, Value, call, convert, reals, stage
 
 _LIBM_ARITIES = {
@@ -42,10 +42,12 @@ def _on_scalars(name: str, arity: int) -> Callable[..., Value]:
     # LLVM finds libm among the libraries that the interpreter has loaded.
     in_libm = _LIBM_ARITIES.get(name) == arity
     symbol, extra = (name, []) if in_libm else (_link_scipy(name, arity), ["i32 0"])
+    attributes = CHEAP if in_libm else PURE
 
     def evaluate(*values: Value) -> Value:
         arguments = [value.typed for value in values] + extra
-        return Value(current().pure(call(symbol, "double", *arguments, attributes=PURE)), REAL)
+        instruction = call(symbol, "double", *arguments, attributes=attributes)
+        return Value(current().pure(instruction), REAL)
 
     return evaluate
 

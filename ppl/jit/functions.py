@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
-PURE = "nounwind willreturn speculatable memory(none)"
+PURE = "nounwind willreturn memory(none)"
+CHEAP = f"{PURE} speculatable"  # May also be computed early, ahead of the test that guards it.
 ELEMENT_KINDS = {REALS: REAL, INTS: INT}
 # Every slot that a function names exists before it runs, so LLVM may read the table early.
 _TABLE = "ptr noalias readonly align 8 dereferenceable(1073741824) %table"

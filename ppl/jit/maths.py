@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from ppl.jit.builder import current
 from ppl.jit.engine import AVX512
 from ppl.jit.foreign import special
-from ppl.jit.functions import PURE, call_once_emitted
+from ppl.jit.functions import CHEAP, call_once_emitted
 from ppl.jit.values import (
     INT,
     REAL,
@@ -85,7 +85,7 @@ def _kernel(body: Callable[[Value], Value]) -> Callable[[Operand], Value]:
         x = real(x)
         if x.width > 1 and current().inlining:
             return body(x)
-        return call_once_emitted(expanded, [x], f"noinline {PURE}")
+        return call_once_emitted(expanded, [x], f"noinline {CHEAP}")
 
     return evaluate
 

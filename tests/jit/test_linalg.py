@@ -21,7 +21,8 @@ def problem(request, run):
 def test_cholesky_and_its_uses(problem):
     n, root, b, call = problem
     a = root @ root.T + np.eye(n)
-    assert call(linalg.cholesky, factor := a.copy(), n)
+    factor = a.copy()
+    assert call(linalg.cholesky, factor, n)
     assert_allclose(np.tril(factor), np.linalg.cholesky(a), atol=1e-12)
     call(linalg.solve_lower, factor, x := b.copy(), n)
     call(linalg.solve_upper, factor, x, n)
@@ -34,7 +35,8 @@ def test_solve_pivots(problem):
     n, a, _, call = problem
     a[0, 0] = n == 1
     b = np.arange(3.0 * n).reshape(n, 3)
-    assert call(linalg.solve, a.copy(), x := b.copy(), n, 3)
+    x = b.copy()
+    assert call(linalg.solve, a.copy(), x, n, 3)
     assert_allclose(a @ x, b, atol=1e-9)
 
 
