@@ -25,8 +25,8 @@ FIGURES = np.dtype(
 )
 FEWEST_DRAWS = 4
 
-_CHUNK_VALUES = 1 << 16  # a chunk's temporaries stay in the processor's cache
-_DIRECT_LAGS = (8, 32)  # beyond the last, the Fourier transform is the cheaper way
+_CHUNK_VALUES = 1 << 17  # large enough to hide the cost of a call, small enough for the cache
+_DIRECT_LAGS = (12, 40)  # beyond the last, the Fourier transform is the cheaper way
 
 
 def diagnose_all(quantities: Sequence[Quantity]) -> Figures:
@@ -60,7 +60,7 @@ def _drain(pending: list[Floats]) -> list[Figures]:
 
 
 def _blank(count: int) -> Figures:
-    return np.full((count, len(FIGURES)), np.nan).view(FIGURES).reshape(count)
+    return np.full(count, np.nan, dtype=FIGURES)
 
 
 @np.errstate(all="ignore")
@@ -137,7 +137,7 @@ def _r_hat(between: Floats, within: Floats, length: float | Floats) -> Floats:
 
 
 def effective_size(halves: NDArray[np.float64 | np.bool_]) -> Floats:
-    """The effective size of (element, half chain, draw), looking only as many lags as each needs."""
+    """The effective size of (element, half chain, draw), from only as many lags as each needs."""
     count, chains, length = halves.shape
     centred = halves.astype(np.float64)
     means = centred.mean(axis=2)
@@ -180,7 +180,7 @@ def _autocorrelation_time(correlation: Floats) -> tuple[Floats, NDArray[np.bool_
     """Geyer's (1992) initial monotone sequence estimate, and whether it ended within these lags."""
     pairs = correlation[:, 0::2] + correlation[:, 1::2]
     positive = pairs > 0
-    ended = ~positive.all(axis=1)
+    ended = np.asarray(~positive.all(axis=1))
     last = np.where(ended, positive.argmin(axis=1), pairs.shape[1] - 1)
     before_last = np.arange(pairs.shape[1]) < last[:, None]
     total = np.minimum.accumulate(pairs, axis=1).sum(axis=1, where=before_last)

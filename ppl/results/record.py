@@ -56,8 +56,8 @@ class Quantity:
         """A copy of these elements' draws, as (element, chain, draw)."""
         assert self.draws is not None
         draws = self.draws if self.shape else self.draws[..., None]
-        chosen = draws[:, :, *np.unravel_index(elements, draws.shape[2:])]
-        return np.ascontiguousarray(chosen.transpose(2, 0, 1), dtype=np.float64)
+        chosen = np.moveaxis(draws, (0, 1), (-2, -1))[np.unravel_index(elements, draws.shape[2:])]
+        return np.ascontiguousarray(chosen, dtype=np.float64)
 
 
 @dataclass
@@ -94,3 +94,8 @@ class Record:
     def draw_count(self) -> int:
         """The number of draws kept from each chain."""
         return self.divergences.shape[1]
+
+    @property
+    def divergent_count(self) -> int:
+        """The number of draws that followed a divergent trajectory."""
+        return int(np.count_nonzero(self.divergences))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,10 +15,10 @@ from ppl.results.record import Integers, Record
 from ppl.results.text import (
     counted,
     fixed,
-    html_table,
+    html_report,
     json_number,
     listed,
-    plain_table,
+    plain_report,
     printable,
     to_precision,
 )
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
 
 _LONGEST_ARRAY = 30  # a longer one is abbreviated to its first and last few elements
 _FIRST, _LAST = 6, 2
-_LINE_WIDTH = 100
 
 
 class UnknownElementError(UsageError, KeyError):
@@ -88,7 +86,7 @@ class Summary(Mapping[str, dict[str, float]]):
             "draws": record.draw_count,
             "warmup": int(record.warmup),
             "thin": int(record.thin),
-            "divergences": int(np.count_nonzero(record.divergences)),
+            "divergences": record.divergent_count,
             "interrupted": bool(record.interrupted),
             "message": self.verdict.message,
             "notes": self.notes,
@@ -130,15 +128,13 @@ class Summary(Mapping[str, dict[str, float]]):
                 notes.append(f"Some draws {what}: {where}.")
         for quantity, rows in self.elements.blocks():
             if quantity.draws is None:
-                overflowed = np.count_nonzero(~np.isfinite(self.elements.figures["sd"][rows]))
                 notes.append(
                     f"{quantity.name} is too large to store, so it has only a running mean, sd "
                     "and R-hat. Name it in --monitor to keep its draws."
-                    + (
-                        f" Those of {counted(overflowed, 'element')} are not finite."
-                        * bool(overflowed)
-                    )
                 )
+                lost = rows[~np.isfinite(self.elements.figures["sd"][rows])]
+                if len(lost) and self._record.draw_count > 1:
+                    notes.append(f"The moments of {listed(self.elements.names(lost))} overflowed.")
         return [printable(note) for note in notes]
 
     def table(self, rows: Integers) -> list[list[str]]:
@@ -162,8 +158,8 @@ class Summary(Mapping[str, dict[str, float]]):
         return lines
 
     def abridged(self) -> tuple[list[list[str]], list[str]]:
-        """The table with its headings and with long arrays cut short, and all the notes on it."""
-        table, shortened = [["", *COLUMNS]], []
+        """The table with its long arrays cut short, and the names of those arrays."""
+        table, shortened = [], []
         for quantity, rows in self.elements.blocks():
             if len(rows) <= _LONGEST_ARRAY:
                 table += self.table(rows)
@@ -171,17 +167,18 @@ class Summary(Mapping[str, dict[str, float]]):
             gap = [f"... {len(rows) - _FIRST - _LAST:,} more", *[""] * len(COLUMNS)]
             table += [*self.table(rows[:_FIRST]), gap, *self.table(rows[-_LAST:])]
             shortened.append(quantity.name)
-        note = f"Shown in part: {listed(shortened)}. --json and to_pandas() give every element."
-        return table, [note] * bool(shortened) + self.notes
+        return table, shortened
+
+    def _parts(self) -> tuple[str, list[list[str]], list[str]]:
+        table, shortened = self.abridged()
+        cut = f"Shown in part: {listed(shortened)}. --json and to_pandas() give every element."
+        remarks = [*[cut] * bool(shortened), *self.notes, *self.verdict.message.splitlines()]
+        return self.heading, [["", *COLUMNS], *table], remarks
 
     def __str__(self) -> str:
-        table, notes = self.abridged()
-        remarks = [*notes, *self.verdict.message.splitlines()]
-        wrapped = (textwrap.fill(remark, _LINE_WIDTH, break_on_hyphens=False) for remark in remarks)
-        return "\n".join([self.heading, "", plain_table(table), "", *wrapped])
+        return plain_report(*self._parts())
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        table, notes = self.abridged()
-        return html_table(table, [self.heading, *notes, *self.verdict.message.splitlines()])
+        return html_report(*self._parts())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import math
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ Table = Sequence[Sequence[str]]
 """Rows of cells. The first row holds the headings, and the first column the names."""
 
 MISSING = "-"
+_LINE_WIDTH = 100
 
 
 def fixed(value: float, decimals: int) -> str:
@@ -42,7 +44,15 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def plain_table(table: Table) -> str:
+def plain_report(heading: str, table: Table, remarks: Sequence[str]) -> str:
+    """A heading, a table, and the remarks under it."""
+    wrapped = [
+        textwrap.fill(printable(remark), _LINE_WIDTH, break_on_hyphens=False) for remark in remarks
+    ]
+    return "\n\n".join(filter(None, [heading, _plain_table(table), "\n".join(wrapped)]))
+
+
+def _plain_table(table: Table) -> str:
     """Names aligned on the left and the other cells on the right."""
     rows = [[printable(cell) for cell in row] for row in table]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
@@ -61,8 +71,8 @@ def _width(cell: str) -> int:
     )
 
 
-def html_table(table: Table, paragraphs: Sequence[str] = ()) -> str:
-    """The table and the paragraphs under it, with all their text escaped."""
+def html_report(heading: str, table: Table, remarks: Sequence[str]) -> str:
+    """The same for a notebook, with all the text escaped."""
 
     def cells(tag: str, row: Sequence[str]) -> str:
         return "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
@@ -71,8 +81,8 @@ def html_table(table: Table, paragraphs: Sequence[str] = ()) -> str:
     head = f"<thead><tr>{cells('th', table[0])}</tr></thead>"
     # The two classes stop Jupyter and MathJax from typesetting text between dollar signs.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><table>{head}<tbody>{body}</tbody></table>'
-        f"{cells('p', paragraphs)}</div>"
+        f'<div class="tex2jax_ignore mathjax_ignore">{cells("p", [heading])}'
+        f"<table>{head}<tbody>{body}</tbody></table>{cells('p', remarks)}</div>"
     )
 
 

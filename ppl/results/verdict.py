@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Verdict:
     shortfall: float
     failures: tuple[str, ...]
     message: str
+    failing_rows: Integers = field(repr=False, compare=False)
 
 
 def judge(record: Record, elements: Elements) -> Verdict:
@@ -48,10 +49,10 @@ def judge(record: Record, elements: Elements) -> Verdict:
     failing = np.flatnonzero(shortfalls > 1)
     failing = failing[np.argsort(-shortfalls[failing], kind="stable")]
     shortfall, failures = float(shortfalls.max(initial=0)), tuple(elements.names(failing))
-    divergent = np.count_nonzero(record.divergences)
-    too_divergent = bool(divergent > DIVERGENCE_LIMIT * record.divergences.size)
+    divergent = record.divergent_count
+    too_divergent = divergent > DIVERGENCE_LIMIT * record.divergences.size
 
-    target = f"R-hat ≤ {R_HAT_LIMIT} and ESS ≥ {record.ess_target:g}"
+    target = f"R-hat <= {R_HAT_LIMIT} and ESS >= {record.ess_target:,.0f}"
     if failures:
         worst = [
             _with_figures(name, r_hat[row], ess[row])
@@ -72,7 +73,7 @@ def judge(record: Record, elements: Elements) -> Verdict:
     if divergent:
         lines.append(_divergences(divergent, record.divergences.size))
     message = "\n".join(map(printable, lines))
-    return Verdict(not failures and not too_divergent, shortfall, failures, message)
+    return Verdict(not failures and not too_divergent, shortfall, failures, message, failing)
 
 
 def judged_figures(elements: Elements) -> tuple[Floats, Floats]:
@@ -91,24 +92,22 @@ def _may_be_constant(elements: Elements) -> Flags:
 
 
 def _shortfalls(record: Record, elements: Elements, rare: Flags) -> Floats:
+    # What cannot be computed counts as one effective draw, which is also the worst that can be.
+    worst = max(record.ess_target, 2.0)
+    if record.draw_count < FEWEST_DRAWS:
+        return np.full(len(elements), worst)
     r_hat, ess = judged_figures(elements)
-    variety = elements.figures["variety"]
+    total = record.chain_count * record.draw_count
     stored = elements.spread(quantity.draws is not None for quantity in elements.quantities)
     derived = elements.spread(quantity.derived for quantity in elements.quantities)
 
-    # Without this allowance, a single short visit to a rare state would count for more than none.
-    needed = record.ess_target * np.where(rare, variety / RARE, 1)
-    for_ess = np.where(stored, needed / ess, 0)
-    for_r_hat = (r_hat - 1) / (R_HAT_LIMIT - 1)
-    # What cannot be computed counts as one effective draw, which is also the worst that can be.
-    worst = max(record.ess_target, 2.0)
-    shortfalls = np.minimum(np.nan_to_num(np.maximum(for_ess, for_r_hat), nan=worst), worst)
-    if record.draw_count >= FEWEST_DRAWS:
-        # R-hat is NaN where the split chains hold one value throughout.
-        constant = np.isnan(r_hat) & np.where(stored, True, variety == 0)
-        overflowed = ~stored & derived & ~np.isfinite(elements.figures["sd"])
-        shortfalls[(constant & _may_be_constant(elements)) | overflowed] = 0
-    return shortfalls
+    # An event that was never seen counts as seen once, so a constant needs some draws too.
+    allowance = np.clip(np.maximum(elements.figures["variety"], 1 / total) / RARE, 0, 1)
+    for_ess = record.ess_target * np.where(rare, allowance, 1) / np.where(stored, ess, total)
+    # R-hat is NaN for a constant, and where running moments have overflowed.
+    excused = np.isnan(r_hat) & (rare | (derived & ~stored))
+    for_r_hat = np.where(excused, 0, (r_hat - 1) / (R_HAT_LIMIT - 1))
+    return np.fmin(np.maximum(for_ess, for_r_hat), worst)
 
 
 def _with_figures(name: str, r_hat: float, ess: float) -> str:

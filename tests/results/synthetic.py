@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppl.data.dataset import Dataset
-from ppl.results import Quantity, Record
+from ppl.results import Likelihood, Quantity, Record
 
 
 def autoregressive(rng, correlation, shape=(4, 1000)):
@@ -58,3 +58,20 @@ def record(*quantities, **changes):
         "checkpoint": {},
     }
     return Record(**(fields | changes))
+
+
+def normal_fit(sd=1.0, count=30):
+    """Exact draws for y ~ Normal(mu, sd) with a flat prior, and the likelihood of one in four."""
+    rng = np.random.default_rng(1)
+    y = rng.normal(size=count)
+    mu = rng.normal(y.mean(), sd / np.sqrt(count), (4, 1000))
+    kept = np.arange(3, 1000, 4)
+    values = -0.5 * ((y - mu[:, kept, None]) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
+    run = record(
+        quantity("mu", mu),
+        data=Dataset({"y": y}),
+        observed=("y",),
+        states=mu[:, kept, None],
+        state_draws=kept,
+    )
+    return run, Likelihood({"y": values}, {"y": y}, ())
