@@ -1,6 +1,11 @@
 """Scalar expressions: SymPy trees over our own functions, and what the compiler does with them."""
 
+from ppl.algebra.bounding import bounds
+from ppl.algebra.conversion import from_sympy
+from ppl.algebra.differentiation import differentiable
 from ppl.algebra.elementwise import ELEMENTWISE, Elementwise
+from ppl.algebra.emission import Emitter
+from ppl.algebra.evaluation import evaluate
 from ppl.algebra.logarithms import Expm1, Ilogit, Log, Log1mExp, Log1p, LogAddExp, Softplus
 from ppl.algebra.logic import (
     And,
@@ -18,8 +23,10 @@ from ppl.algebra.logic import (
 from ppl.algebra.numbers import number
 from ppl.algebra.piecewise import Abs, Ceil, Floor, Max, Min, Sign, Trunc
 from ppl.algebra.primitive import Primitive, declare, special
+from ppl.algebra.printing import latex, latex_text, pretty
+from ppl.algebra.routines import ROUTINES, Routine
 from ppl.algebra.signs import is_nonnegative, is_positive, is_whole
-from ppl.algebra.special_functions import Digamma, GammaP, Lgamma, LogPhi, Phi, Probit
+from ppl.algebra.special_functions import Digamma, GammaP, Lgamma, LogAbsGamma, LogPhi, Phi, Probit
 from ppl.algebra.trigonometry import (
     Acos,
     Acosh,
@@ -37,6 +44,7 @@ from ppl.algebra.trigonometry import (
 
 __all__ = [
     "ELEMENTWISE",
+    "ROUTINES",
     "Abs",
     "Acos",
     "Acosh",
@@ -50,6 +58,7 @@ __all__ = [
     "Cosh",
     "Digamma",
     "Elementwise",
+    "Emitter",
     "Equal",
     "Expm1",
     "Floor",
@@ -63,6 +72,7 @@ __all__ = [
     "Log",
     "Log1mExp",
     "Log1p",
+    "LogAbsGamma",
     "LogAddExp",
     "LogPhi",
     "Max",
@@ -74,6 +84,7 @@ __all__ = [
     "Predicate",
     "Primitive",
     "Probit",
+    "Routine",
     "Sign",
     "Sin",
     "Sinh",
@@ -82,10 +93,17 @@ __all__ = [
     "Tanh",
     "Trunc",
     "Weighted",
+    "bounds",
     "declare",
+    "differentiable",
+    "evaluate",
+    "from_sympy",
     "is_nonnegative",
     "is_positive",
     "is_whole",
+    "latex",
+    "latex_text",
     "number",
+    "pretty",
     "special",
 ]

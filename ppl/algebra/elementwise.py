@@ -17,7 +17,7 @@ from ppl.algebra.logic import And, Equal, IfElse, Less, LessEqual, Not, NotEqual
 from ppl.algebra.numbers import as_float, is_constant, number
 from ppl.algebra.piecewise import Abs, Ceil, Floor, Max, Min, Trunc
 from ppl.algebra.signs import Signs, is_positive, signs
-from ppl.algebra.special_functions import GammaP, Lgamma, Phi, Probit
+from ppl.algebra.special_functions import GammaP, LogAbsGamma, Phi, Probit
 
 # SymPy raises a product's coefficient by itself, which must stay well inside a float's range.
 _LARGEST_DIGITS = 100
@@ -94,7 +94,7 @@ _UNARY: dict[str, Callable[..., Expr]] = {
     "ceil": Ceil,
     "round": _round,
     "trunc": Trunc,
-    "lgamma": Lgamma,
+    "lgamma": LogAbsGamma,
     "logit": _logit,
     "ilogit": Ilogit,
     "Phi": Phi,

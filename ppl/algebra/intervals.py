@@ -33,6 +33,13 @@ def reciprocal(box: Interval) -> Interval:
     )
 
 
+def quotient(above: Interval, below: Interval) -> Interval:
+    """Bounds on a quotient, which round as the quotient does wherever the ends are ordinary."""
+    corners = hull(*(a / b for a in above for b in below))
+    ordinary = ((below[0] > 0) | (below[1] < 0)) & ~np.isnan(corners[0])
+    return choose(ordinary, corners, product(above, reciprocal(below)))
+
+
 def power(base: Interval, exponent: Interval) -> Interval:
     """Bounds on a power where it is valid: a negative base needs a whole exponent."""
     low, high = base

@@ -22,7 +22,7 @@ class Expm1(Primitive):
     increasing = True
     low, attains_limits = -1.0, False
     numeric = staticmethod(np.expm1)
-    staged = staticmethod(lambda x: jit.expm1(x))
+    staged = staticmethod(jit.expm1)
     derivatives = (sympy.exp,)
     text = "expm1(#1)"
 
@@ -34,7 +34,7 @@ class Ilogit(Primitive):
     increasing = True
     low, high, attains_limits = 0.0, 1.0, False
     numeric = staticmethod(lambda x: np.exp(np.minimum(x, 0.0)) / (1 + np.exp(-np.abs(x))))
-    staged = staticmethod(lambda x: jit.ilogit(x))
+    staged = staticmethod(jit.ilogit)
     derivatives = (lambda x: Ilogit(x) * Ilogit(-x),)
     text = "ilogit(#1)"
 
@@ -46,13 +46,13 @@ class Softplus(Primitive):
     increasing = True
     low, attains_limits = 0.0, False
     numeric = staticmethod(lambda x: np.logaddexp(0.0, x))
-    staged = staticmethod(lambda x: jit.softplus(x))
+    staged = staticmethod(jit.softplus)
     derivatives = (Ilogit,)
     text, tex = "log(1 + exp(#1))", r"\log\left(1 + e^{#1}\right)"
 
 
 class Log1mExp(Primitive):
-    """log(1 - exp(x)), by the two forms of Mächler (2012), "Accurately computing log(1-exp(-|a|))"."""
+    """log(1 - exp(x)), by the two forms of Mächler (2012), in a note to Rmpfr."""
 
     nargs = 1
     increasing = False
@@ -93,7 +93,7 @@ class Log1p(Primitive):
     nargs = 1
     increasing = True
     numeric = staticmethod(np.log1p)
-    staged = staticmethod(lambda x: jit.log1p(x))
+    staged = staticmethod(jit.log1p)
     derivatives = (lambda x: 1 / (1 + x),)
     text = "log1p(#1)"
 
@@ -112,7 +112,7 @@ class Log(Primitive):
     nargs = 1
     increasing = True
     numeric = staticmethod(np.log)
-    staged = staticmethod(lambda x: jit.log(x))
+    staged = staticmethod(jit.log)
     derivatives = (lambda x: 1 / x,)
     text, tex = "log(#1)", r"\log\left(#1\right)"
 
@@ -167,7 +167,7 @@ def _log_of_power(base: Expr, exponent: Expr) -> Expr | None:
 
 
 def _log_of_sum(total: Expr) -> Expr | None:
-    """log(c + t), for a positive number c, as log(c) + log(1 + t/c) where that has a better form."""
+    """log(c + t), for a number c > 0, as log(c) + log(1 + t/c) if that has a better form."""
     if len(total.args) != 2 or not (total.args[0].is_Number and total.args[0].is_positive):
         return None
     shift, term = total.args

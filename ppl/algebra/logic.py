@@ -180,7 +180,7 @@ class IfElse(Primitive):
     conditions = slice(1)
     selects = True
     numeric = staticmethod(np.where)
-    staged = staticmethod(lambda flag, chosen, other: jit.select(flag, chosen, other))
+    staged = staticmethod(jit.select)
     derivatives = (None, lambda c, a, b: IfElse(c, 1, 0), lambda c, a, b: IfElse(c, 0, 1))
     text = "ifelse(#*)"
     tex = r"\begin{cases} #2 & \text{if } #1 \\ #3 & \text{otherwise} \end{cases}"

@@ -41,3 +41,8 @@ def as_float(constant: Expr) -> float:
         return float(constant)
     except TypeError:
         return math.nan
+
+
+def is_reciprocal(factor: Expr) -> bool:
+    """Whether this is a power with a negative number for its exponent."""
+    return factor.is_Pow and factor.exp.is_Number and bool(factor.exp.is_negative)

@@ -64,19 +64,19 @@ class Rounding(Primitive):
 
 class Floor(Rounding):
     numeric = staticmethod(np.floor)
-    staged = staticmethod(lambda x: jit.floor(x))
+    staged = staticmethod(jit.floor)
     text, tex = "floor(#1)", r"\left\lfloor #1 \right\rfloor"
 
 
 class Ceil(Rounding):
     numeric = staticmethod(np.ceil)
-    staged = staticmethod(lambda x: jit.ceil(x))
+    staged = staticmethod(jit.ceil)
     text, tex = "ceil(#1)", r"\left\lceil #1 \right\rceil"
 
 
 class Trunc(Rounding):
     numeric = staticmethod(np.trunc)
-    staged = staticmethod(lambda x: jit.trunc(x))
+    staged = staticmethod(jit.trunc)
     text = "trunc(#1)"
 
 

@@ -12,7 +12,10 @@ from sympy import Expr
 
 from ppl import jit
 from ppl.algebra import intervals
+from ppl.algebra.logic import IfElse, Less
 from ppl.algebra.primitive import Interval, Primitive, declare, from_scipy, special
+from ppl.algebra.signs import is_nonnegative
+from ppl.algebra.trigonometry import Tan
 
 _ROOT_HALF = math.sqrt(0.5)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -96,24 +99,21 @@ def _hurwitz_zeta(order: int) -> type[Primitive]:
 
 
 class Digamma(Primitive):
+    """The derivative of `Lgamma`, which is NaN below 0."""
+
     nargs = 1
-    numeric = staticmethod(from_scipy("digamma"))
-    staged = staticmethod(lambda x: jit.digamma(x))
+    increasing = True
+    numeric = staticmethod(lambda x: np.where(x < 0, np.nan, from_scipy("digamma")(np.abs(x))))
+    staged = staticmethod(jit.digamma)
     derivatives = (lambda x: _hurwitz_zeta(2)(x),)
     text, tex = "digamma(#1)", r"\psi\left(#1\right)"
 
-    @classmethod
-    def interval(cls, *boxes: Interval) -> Interval:
-        ((low, high),) = boxes
-        rising = cls.compute(np.abs(low)), cls.compute(high)
-        return intervals.choose(low >= 0, rising, super().interval(*boxes))
-
 
 class Lgamma(Primitive):
-    """log |Γ(x)|."""
+    """log Γ(x) as densities need it: +∞ from 0 down."""
 
     nargs = 1
-    staged = staticmethod(lambda x: jit.lgamma(x))
+    staged = staticmethod(jit.lgamma)
     derivatives = (Digamma,)
     text, tex = "lgamma(#1)", r"\log\Gamma\left(#1\right)"
 
@@ -121,18 +121,39 @@ class Lgamma(Primitive):
     def numeric(x: np.ndarray) -> np.ndarray:
         """One call of `math.lgamma` for each distinct value, as counts have few."""
         distinct, positions = np.unique(x, return_inverse=True)
-        infinite = ((distinct <= 0) & (distinct == np.floor(distinct))) | (
-            distinct > _LGAMMA_OVERFLOWS
-        )
-        values = list(map(math.lgamma, np.where(infinite, np.inf, distinct).tolist()))
-        return np.array(values)[positions].reshape(np.shape(x))
+        distinct = np.where((distinct <= 0) | (distinct > _LGAMMA_OVERFLOWS), np.inf, distinct)
+        return np.array(list(map(math.lgamma, distinct.tolist())))[positions].reshape(np.shape(x))
 
     @classmethod
     def interval(cls, *boxes: Interval) -> Interval:
         ((low, high),) = boxes
         lowest = np.clip(_LGAMMA_LOWEST_AT, low, high)
-        convex = intervals.hull(*map(cls.compute, (low, lowest, high)))
-        return intervals.choose((low >= 0) | (low == high), convex, (-np.inf, np.inf))
+        return intervals.hull(*map(cls.compute, (low, lowest, high)))
+
+
+class LogAbsGamma(Primitive):
+    """log |Γ(x)|, the language's `lgamma`. It becomes the faster `Lgamma` where x ≥ 0 is proven."""
+
+    nargs = 1
+    staged = staticmethod(lambda x: jit.special("gammaln", x))
+    derivatives = (lambda x: IfElse(Less(x, 0), _reflected_digamma(x), Digamma(x)),)
+    text, tex = Lgamma.text, Lgamma.tex
+
+    @staticmethod
+    def numeric(x: np.ndarray) -> np.ndarray:
+        return from_scipy("gammaln")(x) if np.any(x < 0) else Lgamma.numeric(x)
+
+    @classmethod
+    def reduced(cls, *args: Expr) -> Expr | None:
+        return Lgamma(*args) if is_nonnegative(args[0]) else None
+
+    @classmethod
+    def interval(cls, *boxes: Interval) -> Interval:
+        return intervals.choose(boxes[0][0] >= 0, Lgamma.interval(*boxes), super().interval(*boxes))
+
+
+def _reflected_digamma(x: Expr) -> Expr:
+    return Digamma(1 - x) - sympy.pi / Tan(sympy.pi * x)
 
 
 def _gamma_density(shape: Expr, x: Expr) -> Expr:
