@@ -130,8 +130,8 @@ def _header_index(rows: tuple[Row, ...], wanted: Collection[str]) -> int | None:
         if not words:
             continue
         numbers = sum(cell not in MISSING for cell in row) - len(words)
-        named = matches(words, wanted)
-        if len(words) > numbers or (named and index == 0):
+        named = matches(words, wanted) if index == 0 or not numbers else 0
+        if len(words) > numbers or named:
             width = widths[(len(widths) - 1) // 2]
             is_plain = not row[0].startswith("#")
             fits = len(row) <= width + 1 or not is_plain
@@ -188,14 +188,20 @@ def _matrix_layout(rows: tuple[Row, ...], ends: tuple[int, ...], delimiter: str)
 
 
 def _fit(layout: Layout) -> float:
-    """How well the rows agree with the header, from 0 to 1."""
+    """How well the rows agree with the header, from 0 to 1.
+
+    A true delimiter ranks above spaces, which also occur in labels, and both above a lone column.
+    """
     width, cells = len(layout.names), [cell for row in layout.sample for cell in row]
     if layout.delimiter == _ONE_COLUMN:
         splits = [cell for cell in cells if re.search(r"[,;\t|]|\d +\d", cell) and _is_word(cell)]
         return 0.3 if 2 * len(splits) <= len(cells) else 0
     if width < 2:
         return 0
-    if layout.delimiter == SPACES and all(map(_is_word, cells)):
-        return 0.1
-    agreement = sum(1 if len(row) == width else 0.5 * (len(row) > 1) for row in layout.sample)
-    return agreement / len(layout.sample) * (0.4 if layout.delimiter == SPACES else 1)
+    shares = [1 if len(row) == width else 0.5 if len(row) > 1 else 0.35 for row in layout.sample]
+    agreement = sum(shares) / len(shares)
+    if layout.delimiter != SPACES:
+        return agreement
+    if agreement <= 0.5:
+        return 0
+    return 0.1 if all(map(_is_word, cells)) else 0.4 * agreement

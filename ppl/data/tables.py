@@ -19,6 +19,7 @@ from ppl.errors import DataError, Source
 
 _UNNAMED = re.compile(r"|Unnamed: \d+")
 _NOTE = re.compile(r"#|```|(?:sources?|notes?)\b.*[: ]", re.IGNORECASE)
+_COMMENT_LINE = re.compile(r"^#(?:[ #].*|[^ ,;|\t\n]*)$", re.MULTILINE)
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum):?", re.IGNORECASE)
 _LONGEST_FOOTER = 20
 
@@ -43,6 +44,8 @@ def text_part(source: Source, wanted: Collection[str] | None, delimiter: str | N
     """A table of delimited text. With `wanted` None it is a matrix, which needs no header."""
     layout = find_layout(source, wanted, delimiter)
     body = prepared(source.text, layout.delimiter).split("\n", layout.lines)[-1].rstrip("\n")
+    if len(layout.names) > 1 and "#" in body:
+        body = _COMMENT_LINE.sub("", body)
     decimal = layout.decimal(body)
     if wanted is not None:
         _report_skipped_values(layout, source.name)

@@ -47,6 +47,7 @@ def test_saved_forms(file, form, wanted):
     ("text", "message"),
     [
         (PLAIN.replace("Bern,NA", "\n,,\nBern,NA"), "skipped blank rows, from row 3"),
+        (PLAIN.replace("Bern,NA", "# lost, sadly\nBern,NA"), "from row 3"),
         (PLAIN + "Total,-0.5,2\n", "totals from row 5"),
         (PLAIN + "\nCollected in May\n", "from row 6"),
         ("n,3,\n" + PLAIN, "row 2 was taken as the header"),
@@ -70,11 +71,14 @@ def test_skipped_rows_are_reported(file, text, message):
         ("y\nNew York\nSan Jose\nNew York\n", [1, 2, 1]),
         ("x,y\n1,A\n2,B\n3,7\n4,None\n", [2, 3, 1, 4]),
         ("Study,Pumps\nx,y\n1,2\n", [2]),
+        ("site,arm,y\nA,B,1\nA,C,2\n", [1, 2]),
+        ("y for a and b\ng,y\nSt Paul,1\nSt Louis,2\n", [1, 2]),
+        ("x;y\n1;2\n3\n4\n5\n", [2, nan, nan, nan]),
         ("y,2019,2020\n1,2,3\n", [1]),
     ],
 )
 def test_columns(file, text, y):
-    assert_array_equal(read(file(text), wanted={"y"}).arrays["y"], y)
+    assert_array_equal(read(file(text), wanted={"y", "a", "b"}).arrays["y"], y)
 
 
 def test_a_gap_in_a_lone_column_is_missing(file):
