@@ -20,7 +20,6 @@ from ppl.results.record import Floats
 from ppl.results.text import counted, fixed, html_report, json_number, listed, plain_report
 
 _FEWEST_STATES = 100
-_FLAT_TAIL = 0.05  # the share of draws at the largest importance ratio that shows it is a bound
 _CHUNK_VALUES = 1 << 22
 _NEGLIGIBLE = 4  # a smaller difference in elpd, whatever its standard error (Sivula et al. 2020)
 _COLUMNS = ("elpd_loo", "se", "p_loo", "elpd_diff", "se_diff", "elpd_waic", "se_waic", "p_waic")
@@ -184,11 +183,12 @@ def _estimates(values: Floats) -> Floats:
     fit = peak + np.log(likelihood.mean(axis=(0, 1)))
     waic = fit - values.var(axis=(0, 1), ddof=1)
 
-    # Where the largest importance ratios are all equal, there is no tail to smooth.
+    # Where the ratios that PSIS takes for the tail are all equal, it has none to smooth.
     lowest = values.min(axis=(0, 1))
     ratios = np.exp(lowest - values)
     loo, pareto_k = lowest - np.log(ratios.mean(axis=(0, 1))), np.full(len(fit), -np.inf)
-    tailed = (ratios == 1).mean(axis=(0, 1)) < _FLAT_TAIL
+    draws = values.shape[0] * values.shape[1]
+    tailed = (ratios == 1).sum(axis=(0, 1)) < int(min(draws / 5, 3 * draws**0.5))
     if tailed.any():
         efficiency = _relative_efficiency(likelihood[:, :, tailed])
         loo[tailed], pareto_k[tailed] = _smoothed(values[:, :, tailed], efficiency)

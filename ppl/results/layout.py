@@ -11,7 +11,7 @@ from statistics import fmean
 from ppl.results.plots import label
 
 NODE_HEIGHT = 32
-_LAYER_HEIGHT, _GAP, _MARGIN, _LETTER_WIDTH = 78, 18, 34, 8.5
+_LAYER_HEIGHT, _GAP, _MARGIN, _LETTER_WIDTH = 84, 28, 34, 8.5
 _SWEEPS = 4
 
 Edge = tuple[str, str]

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.data.dataset import Dataset
 from ppl.errors import DataError
 from ppl.results.files import PathLike, atomic
 from ppl.results.groups import Group, LogLikelihood, data_group, standard_groups
@@ -137,6 +136,8 @@ def load(path: PathLike) -> Record:
 
 
 def _read_record(file: Any) -> Record:
+    from ppl.data.dataset import Dataset
+
     own = file["ppl"]
     manifest = json.loads(own.attrs["manifest"])
     keys, observed = manifest["keys"], tuple(manifest["observed"])

@@ -126,7 +126,10 @@ def _chains(summary: Summary, row: int) -> Picture:
 
 def _pairs(record: Record, summary: Summary, shown: list[int]) -> Picture | None:
     elements = summary.elements
-    rows = [row for row in shown if not elements.owner(row).discrete][:_MOST_PAIRED]
+    # One element of each quantity comes before a second of any.
+    owners = [elements.owner(row).name for row in shown]
+    turns = sorted(range(len(shown)), key=lambda at: owners[:at].count(owners[at]))
+    rows = [shown[at] for at in turns if not elements.owner(shown[at]).discrete][:_MOST_PAIRED]
     side = len(rows) - 1
     if side < 1:
         return None
@@ -142,7 +145,7 @@ def _pairs(record: Record, summary: Summary, shown: list[int]) -> Picture | None
         axes.set_xlabel(label(names[across]), fontsize=9, **panels.AS_TEXT)
         axes.set_ylabel(label(names[down + 1]), fontsize=9, **panels.AS_TEXT)
         axes.label_outer()
-    return _picture("", "Divergent draws are red." if record.divergent_count else "", figure)
+    return _picture("", "", figure)
 
 
 def _forest(summary: Summary, quantity: Quantity, rows: Integers) -> Picture:

@@ -18,7 +18,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#9
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 """The properties under which matplotlib draws a user's text as it stands."""
 
-_BLUE, _RED, _GREY = COLOURS[0], COLOURS[5], COLOURS[6]
+_BLUE, _GREY, _RED = COLOURS[0], COLOURS[6], "#e00000"
 _LARGEST = 1e150  # matplotlib's own arithmetic overflows on values much beyond this
 _MOST_POINTS = 2000
 _MOST_BARS = 60
@@ -103,7 +103,7 @@ def ranks(axes: Axes, series: Floats) -> None:
     for chain, heights in enumerate(counts):
         axes.stairs(heights * scale - chain, edges, baseline=-chain, fill=True, color=colour(chain))
     axes.hlines(counts.mean() * scale - np.arange(len(counts)), 0, 1, "black", ":", linewidth=0.6)
-    axes.set(xticks=[0, 1], xticklabels=["lowest", "highest"], yticks=[])
+    axes.set(xticks=[0, 1], xticklabels=["low", "high"], yticks=[])
     axes.spines["left"].set_visible(False)
 
 
@@ -137,6 +137,7 @@ def forest(axes: Axes, names: list[str], intervals: Floats) -> None:
     axes.set_yticks(rows, names, **AS_TEXT)
     axes.set_ylim(rows[-1] - 0.6, 0.6)
     axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=9)
     axes.grid(axis="x", linewidth=0.4, alpha=0.5)
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.data.dataset import Dataset
+if TYPE_CHECKING:
+    from ppl.data.dataset import Dataset
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

@@ -22,13 +22,14 @@ from ppl.results.text import (
     printable,
     to_precision,
 )
-from ppl.results.verdict import judge
+from ppl.results.verdict import R_HAT_LIMIT, judge, judged_figures
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _LONGEST_ARRAY = 30  # a longer one is abbreviated to its first and last few elements
 _FIRST, _LAST = 6, 2
+_RESOLUTION = 40  # shows an sd to two or three digits
 
 
 class UnknownElementError(UsageError, KeyError):
@@ -119,8 +120,13 @@ class Summary(Mapping[str, dict[str, float]]):
             notes.append(
                 "With one chain, R-hat compares its two halves and cannot see other modes."
             )
+        figures, (r_hat, ess) = self.elements.figures, judged_figures(self.elements)
+        target = self._record.ess_target
+        in_tails = (figures["r_hat"] > R_HAT_LIMIT) | (figures["ess_tail"] < target)
+        if (in_tails & (r_hat <= R_HAT_LIMIT) & (ess >= target)).any():
+            notes.append("Discrete elements are judged on their bulk R-hat and ESS alone.")
         for field, what in ("infinite", "overflowed to infinity"), ("invalid", "are NaN"):
-            counts = self.elements.figures[field]
+            counts = figures[field]
             rows = np.flatnonzero(counts > 0)
             if len(rows):
                 names = zip(self.elements.names(rows), counts[rows], strict=True)
@@ -132,23 +138,23 @@ class Summary(Mapping[str, dict[str, float]]):
                     f"{quantity.name} is too large to store, so it has only a running mean, sd "
                     "and R-hat. Name it in --monitor to keep its draws."
                 )
-                lost = rows[~np.isfinite(self.elements.figures["sd"][rows])]
+                lost = rows[~np.isfinite(figures["sd"][rows])]
                 if len(lost) and self._record.draw_count > 1:
                     notes.append(f"The moments of {listed(self.elements.names(lost))} overflowed.")
         return [printable(note) for note in notes]
 
     def table(self, rows: Integers) -> list[list[str]]:
-        """These rows as text, each estimate to about a hundredth of its element's spread."""
+        """These rows as text, each estimate with the digits that its element's spread calls for."""
         lines = []
         for name, figures in zip(
             self.elements.names(rows), self.elements.figures[rows], strict=True
         ):
             mean, sd, mcse, low, median, high, bulk, tail, r_hat = figures.item()[: len(COLUMNS)]
-            unit = float(np.fmin(sd, high - low if high > low else sd)) / 100
+            unit = float(np.fmin(sd, high - low if high > low else sd)) / _RESOLUTION
             lines.append(
                 [
                     name,
-                    *(to_precision(value, max(unit, sd / 100)) for value in (mean, sd)),
+                    *(to_precision(value, max(unit, sd / _RESOLUTION)) for value in (mean, sd)),
                     to_precision(mcse, mcse / 10),
                     *(to_precision(value, unit) for value in (low, median, high)),
                     *(fixed(np.floor(ess), 0) for ess in (bulk, tail)),

@@ -21,9 +21,9 @@ def fixed(value: float, decimals: int) -> str:
 
 def to_precision(value: float, unit: float) -> str:
     """`value` down to the decimal place of the leading digit of `unit`."""
-    if not (math.isfinite(value) and math.isfinite(unit) and unit > 0) or value == 0:
+    if not (math.isfinite(value) and math.isfinite(unit) and unit > 0):
         return MISSING if math.isnan(value) else f"{value:z.4g}"
-    place, leading = math.floor(math.log10(unit)), math.floor(math.log10(abs(value)))
+    place, leading = math.floor(math.log10(unit)), math.floor(math.log10(abs(value) or unit))
     if place >= -7 and leading < 12:
         return fixed(value, max(0, -place))
     return f"{value:.{min(max(leading - place, 1), 15)}e}"

@@ -64,7 +64,7 @@ def test_warnings():
     assert "<a>" not in comparison._repr_html_()
 
 
-@pytest.mark.parametrize("share", [0, 0.002, 0.02, 0.049, 0.3])
+@pytest.mark.parametrize("share", [0, 0.002, 0.02, 0.09, 0.1, 0.3])
 def test_likelihoods_with_few_values(share):
     low = np.arange(1000).reshape(4, 250, 1) % 997 < 1000 * share
     likelihood = np.where(low, 0.2, 0.4)

@@ -37,7 +37,8 @@ def test_figures_equal_arviz(shape):
         }
         if shape[0] > 1:
             expected["r_hat"] = az.rhat(draws)
-        assert {name: figures[name] for name in expected} == pytest.approx(expected, rel=1e-9)
+        for name, value in expected.items():
+            assert figures[name] == pytest.approx(float(value), rel=1e-9), name
 
 
 def test_chunks_and_strided_views_give_the_same_figures():

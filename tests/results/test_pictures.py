@@ -93,6 +93,7 @@ def test_layout_puts_parents_above_and_boxes_apart():
 def test_layout_of_cycles():
     edges = ["ab", "bc", "ca", "cc", "cy", "yz", "zy"]
     drawing = lay_out([(name, "unknown") for name in "zyabc"], edges)
-    assert [node.text for node in sorted(drawing.nodes, key=lambda node: node.y)][:3] == [*"abc"]
+    heights = {node.text: node.y for node in drawing.nodes}
+    assert heights["a"] < heights["b"] < heights["c"] < heights["y"]
     heads = sorted((arrow.forward, arrow.backward) for arrow in drawing.arrows)
     assert heads == [(False, True), *[(True, False)] * 4, (True, True)]

@@ -69,6 +69,7 @@ def test_a_run_with_nothing_free():
         (-0.0001, 0.01, "0.00"),
         (1.23456e300, 1e298, "1.23e+300"),
         (1.23456e-300, 1e-303, "1.235e-300"),
+        (0.0, 0.01, "0.00"),
         (3.0, 0.0, "3"),
         (np.inf, np.nan, "inf"),
         (np.nan, 1.0, "-"),
@@ -79,6 +80,6 @@ def test_digits(value, unit, text):
 
 
 def test_importing_needs_only_numpy():
-    heavy = "{'scipy', 'pandas', 'xarray', 'matplotlib', 'arviz', 'h5py', 'jinja2'}"
+    heavy = "{'scipy', 'pandas', 'xarray', 'matplotlib', 'arviz', 'h5py', 'jinja2', 'lark'}"
     code = f"import sys, ppl.results; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -89,7 +89,9 @@ def test_constants(make, kind):
 
 def test_discrete_elements_are_judged_on_bulk_figures(rng):
     draws = np.round(rng.normal(size=SIZE) * 5 * (1 + BY_CHAIN))
-    assert verdict(quantity("k", draws, discrete=True)).converged
+    summary = summarise(record(quantity("k", draws, discrete=True)))
+    assert summary.converged
+    assert "bulk R-hat and ESS alone" in str(summary)
     assert not verdict(quantity("k", draws)).converged
 
 
