@@ -33,7 +33,8 @@ def likely_cause(elements: Elements, failing: Integers, draws: int) -> str | Non
 def _single_cause(elements: Elements, row: int) -> str | None:
     series, quantity = elements.series(row), elements.owner(row)
     (name,) = elements.names(np.array([row]))
-    apart = elements.figures["r_hat"][row] > _APART
+    r_hat = elements.figures["r_hat"][row]
+    apart = r_hat > _APART
     still = (series[:, 1:] != series[:, :-1]).mean(axis=1) < _STUCK_MOVES
     if (still.all() and apart) if quantity.discrete or quantity.derived else still.any():
         chains = listed([str(chain + 1) for chain in np.flatnonzero(still)])
@@ -44,7 +45,8 @@ def _single_cause(elements: Elements, row: int) -> str | None:
             "another kind of step (--step)."
         )
     own_ess = np.median(diagnose(series[:, None, :])["ess_bulk"])
-    if apart and own_ess >= _MIXING_ESS:
+    # Slow mixing alone would put R-hat² - 1 near 2 / own_ess.
+    if apart and own_ess >= _MIXING_ESS and r_hat**2 - 1 > 20 / own_ess:
         return (
             f"The chains are in different modes: each mixes well, but they disagree on {name}. "
             "More draws are unlikely to help. Compare the traces, and rule out the unwanted modes "
@@ -54,7 +56,8 @@ def _single_cause(elements: Elements, row: int) -> str | None:
         return (
             f"The chains are drifting: {name} wanders and does not settle. The posterior may be "
             "improper, or so weakly identified that it mixes very slowly. Give it a proper, more "
-            "informative prior, or remove a redundant parameter."
+            "informative prior, or remove a redundant parameter. A longer run helps only if the "
+            "posterior is proper."
         )
     return None
 

@@ -47,8 +47,7 @@ def save(record: Record, path: PathLike, log_likelihood: LogLikelihood | None = 
             _write_group(file.create_group(name), group)
         own = file.create_group("ppl")
         own.attrs["format_version"] = FORMAT_VERSION
-        own.attrs["manifest"] = json.dumps(manifest)
-        for key, values in _own_arrays(record).items():
+        for key, values in _own_arrays(record, manifest).items():
             dimensions = {f"{key}_dim_{axis}": size for axis, size in enumerate(values.shape)}
             own.dimensions.update(dimensions)
             _write_variable(own, key, tuple(dimensions), values)
@@ -78,8 +77,10 @@ def _manifest(record: Record) -> dict[str, Any]:
     }
 
 
-def _own_arrays(record: Record) -> dict[str, NDArray[Any]]:
+def _own_arrays(record: Record, manifest: dict[str, Any]) -> dict[str, NDArray[Any]]:
     arrays: dict[str, NDArray[Any]] = {"states": record.states, "state_draws": record.state_draws}
+    # As bytes, since HDF5 can loop for ever over a damaged string.
+    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
     for index, quantity in enumerate(record.quantities.values()):
         arrays[f"free_{index}"] = np.asarray(quantity.free)
         if quantity.moments is not None:
@@ -139,7 +140,7 @@ def _read_record(file: Any) -> Record:
     from ppl.data.dataset import Dataset
 
     own = file["ppl"]
-    manifest = json.loads(own.attrs["manifest"])
+    manifest = json.loads(np.asarray(own["manifest"]).tobytes())
     keys, observed = manifest["keys"], tuple(manifest["observed"])
 
     def read(group: str, name: str) -> Floats:

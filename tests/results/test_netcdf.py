@@ -103,7 +103,8 @@ def test_unreadable_files(tmp_path):
     refused("absent.nc", "No such file")
     refused(".", "Is a directory")
     with h5py.File(tmp_path / "run.nc", "r+") as file:
-        file["ppl"].attrs["manifest"] = file["ppl"].attrs["manifest"].replace("<u8", "O")
+        as_objects = file["ppl/manifest"][:].tobytes().replace(b'"<u8"', b'"O"  ')
+        file["ppl/manifest"][:] = np.frombuffer(as_objects, dtype=np.uint8)
     refused("run.nc", "damaged")
     with h5py.File(tmp_path / "run.nc", "r+") as file:
         file["ppl"].attrs["format_version"] = 2

@@ -53,6 +53,11 @@ def test_different_modes(rng):
     assert "different modes" in verdict(quantity("x", draws)).message
 
 
+def test_slow_mixing_is_not_taken_for_modes(rng):
+    draws = autoregressive(rng, 0.97, (*SIZE, 100))
+    assert "modes" not in verdict(quantity("x", draws)).message
+
+
 def test_drift(rng):
     walk = rng.normal(size=SIZE).cumsum(axis=1)
     assert "improper" in verdict(quantity("a", walk), quantity("b", 1 - walk)).message
