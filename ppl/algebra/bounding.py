@@ -72,12 +72,13 @@ class _Bounder(Walker[_Range]):
         return _range(map(np.exp, exponent.interval), [exponent])
 
     def _call(self, function: type[Primitive], arguments: list[_Range]) -> _Range:
-        is_test = issubclass(function, Predicate)
-        tested = slice(None) if is_test else function.conditions
         boxes = [argument.interval for argument in arguments]
-        boxes[tested] = [argument.tested() for argument in arguments[tested]]
-        ends = function.interval(*boxes)
-        return _range(ends, [] if is_test else arguments, (function.low, function.high))
+        boxes[function.conditions] = [test.tested() for test in arguments[function.conditions]]
+        found = _range(function.interval(*boxes), arguments, (function.low, function.high))
+        if not issubclass(function, Predicate):
+            return found
+        low, high = found.interval
+        return _range((np.where(found.doubtful, 0.0, low), high))  # NaN fails a comparison.
 
 
 def _multiplied(factors: list[_Range]) -> Interval:

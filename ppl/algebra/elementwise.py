@@ -16,11 +16,23 @@ from ppl.algebra.logarithms import Expm1, Ilogit, Log, Log1p
 from ppl.algebra.logic import And, Equal, IfElse, Less, LessEqual, Not, NotEqual, Or
 from ppl.algebra.numbers import as_float, is_constant, number
 from ppl.algebra.piecewise import Abs, Ceil, Floor, Max, Min, Trunc
+from ppl.algebra.primitive import Primitive
 from ppl.algebra.signs import Signs, is_positive, signs
 from ppl.algebra.special_functions import GammaP, LogAbsGamma, Phi, Probit
 
 # SymPy raises a product's coefficient by itself, which must stay well inside a float's range.
 _LARGEST_DIGITS = 100
+_LARGEST_EXACT = 1024
+
+
+class _Bracket(Primitive):
+    """Its argument, kept whole."""
+
+    nargs = 1
+    increasing = True
+    numeric = staged = staticmethod(lambda x: x)
+    derivatives = (lambda x: S.One,)
+    text, tex = "(#1)", r"\left(#1\right)"
 
 
 @dataclass(frozen=True)
@@ -55,15 +67,15 @@ def _power(base: Expr, exponent: Expr) -> Expr:
         return S.NaN
     if float(exponent) % 1 and base.is_Pow and base.exp.is_Integer and base.exp.is_even:
         return Abs(base.base) ** (base.exp * exponent)
-    coefficient, rest = base.as_coeff_Mul()
+    coefficient, _ = base.as_coeff_Mul()
     if coefficient.is_Rational:
         digits = math.log10(max(abs(coefficient.p), coefficient.q))
     else:
         digits = abs(math.log10(abs(float(coefficient)) or 1.0))
     if digits * abs(float(exponent)) > _LARGEST_DIGITS:
-        # A factor inside a function is out of SymPy's reach.
-        return Max(coefficient * rest, S.NegativeInfinity, evaluate=False) ** exponent
-    return base**exponent
+        base = _Bracket(base)
+    # A number that is later put in the base's place must not be raised exactly either.
+    return base ** (sympy.Float(exponent) if abs(float(exponent)) > _LARGEST_EXACT else exponent)
 
 
 def _round(x: Expr) -> Expr:

@@ -128,10 +128,9 @@ class Emitter(Walker[jit.Value]):
 
     def lowered(self, node: Expr) -> Expr | None:
         """A varying power goes by way of its base's logarithm, unless it must be exactly whole."""
-        if node.is_Pow and not node.exp.is_Number and is_nonnegative(node.base):
-            if not all(map(is_whole, node.args)):
-                logarithm = Weighted(node.exp, Log(node.base), evaluate=False)
-                return sympy.exp(logarithm, evaluate=False)
+        varying = node.is_Pow and not node.exp.is_Number
+        if varying and is_nonnegative(node.base) and not all(map(is_whole, node.args)):
+            return sympy.exp(Weighted(node.exp, Log(node.base), evaluate=False), evaluate=False)
         return super().lowered(node)
 
     def _number(self, value: float) -> jit.Value:

@@ -24,7 +24,8 @@ class _Evaluator(Walker[np.ndarray]):
     def _accept(self, answer: Any) -> np.ndarray:
         return np.asarray(answer, dtype=float)
 
-    _number = _accept
+    def _number(self, value: float) -> np.ndarray:
+        return np.asarray(value)
 
     def _sum(self, terms: list[np.ndarray]) -> np.ndarray:
         return functools.reduce(np.add, terms)

@@ -186,7 +186,7 @@ class IfElse(Primitive):
     tex = r"\begin{cases} #2 & \text{if } #1 \\ #3 & \text{otherwise} \end{cases}"
 
     @classmethod
-    def eval(cls, condition: Expr, chosen: Expr, other: Expr) -> Expr | None:  # type: ignore[override]
+    def eval(cls, condition: Expr, chosen: Expr, other: Expr) -> Expr | None:
         verdict = _decided(condition)
         if verdict or chosen == other:
             return chosen

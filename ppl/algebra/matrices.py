@@ -83,7 +83,7 @@ def _invert_by_cofactors(a: Array, result: Array, n: int) -> Value:
 
 
 @jit.routine
-def _invert_by_elimination(argument: Array, result: Array, work: Array, n: Value) -> None:
+def _invert_by_elimination(argument: Array, result: Array, work: Array, n: Operand) -> None:
     jit.copy(argument, work, n * n)
     jit.fill(result, n * n, 0.0)
     with jit.loop(n) as i:
@@ -124,7 +124,7 @@ def _logdet_by_pivots(a: Array, result: Array, n: int) -> Value:
 
 
 @jit.routine
-def _logdet_by_cholesky(argument: Array, work: Array, n: Value) -> Value:
+def _logdet_by_cholesky(argument: Array, work: Array, n: Operand) -> Value:
     jit.copy(argument, work, n * n)
     definite, total = jit.linalg.cholesky(work, n), jit.Sum()
     with jit.loop(n) as i:
@@ -153,7 +153,7 @@ def eigenvalues(argument: Array, result: Array, work: Array, n: int) -> None:
 
 
 @jit.routine
-def _diagonalise(a: Array, n: Value) -> None:
+def _diagonalise(a: Array, n: Operand) -> None:
     """The cyclic Jacobi method (Golub and Van Loan, Matrix Computations, section 8.5)."""
     with jit.loop(_JACOBI_SWEEPS):
         rotated = jit.Variable(False)
@@ -165,7 +165,7 @@ def _diagonalise(a: Array, n: Value) -> None:
         jit.break_if(~rotated.value)
 
 
-def _rotate(a: Array, n: Value, p: Value, q: Value) -> None:
+def _rotate(a: Array, n: Operand, p: Value, q: Value) -> None:
     """The rotation in the (p, q) plane that makes that entry zero."""
     first, second, entry = a[p * n + p], a[q * n + q], a[p * n + q]
     cotangent = (second - first) / (2 * entry)
@@ -186,6 +186,8 @@ def stationary(argument: Array, result: Array, work: Array, n: int) -> None:
     States are censored from the last down. One that cannot be left stands for a closed class, and
     trades places with state 0, which is never censored. A second one means a second class.
     """
+    if n == 0:
+        return
     valid, root = jit.Variable(True), jit.Variable(0)
     with jit.loop(n) as i:
         with jit.loop(n) as j:

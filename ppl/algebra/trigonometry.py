@@ -56,7 +56,7 @@ Tan: type[Primitive] = _declare(
     "tan", lambda x: 1 + Tan(x) ** 2, interval=staticmethod(_tan_interval)
 )
 Sinh: type[Primitive] = _declare("sinh", lambda x: Cosh(x), increasing=True)
-Cosh = _declare("cosh", Sinh, interval=staticmethod(_cosh_interval), low=1.0)
+Cosh: type[Primitive] = _declare("cosh", Sinh, interval=staticmethod(_cosh_interval), low=1.0)
 Tanh = _declare("tanh", lambda x: Cosh(x) ** -2, increasing=True, low=-1.0, high=1.0)
 Asin = _declare(
     "asin", lambda x: 1 / sqrt(1 - x**2), increasing=True, low=-_QUARTER_TURN, high=_QUARTER_TURN
