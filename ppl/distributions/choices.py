@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from ppl import jit
-from ppl.algebra import LogAddExp
+from ppl.algebra import ROUTINES, LogAddExp, Routine
 from ppl.distributions import variates
 from ppl.distributions.forms import ArrayForm, Requirement, array
 from ppl.distributions.multivariate import positive
@@ -98,28 +100,47 @@ def multinomial(n: str, p: str) -> ArrayForm:
     )
 
 
+def _subset_table(weights: jit.Array, table: jit.Array, n: int) -> jit.Array:
+    """Entry (i, j) of n + 1 by n + 1: the log total weight of the j-subsets of items i onwards."""
+    jit.fill(table, (n + 1) ** 2, -math.inf)
+    table[n * (n + 1)] = 0.0
+    with jit.loop(0, n, reverse=True) as i:
+        row, later = table.at(i * (n + 1)), table.at((i + 1) * (n + 1))
+        row[0], log_weight = 0.0, jit.log(weights[i])
+        with jit.loop(1, n + 1 - i) as j:
+            row[j] = LogAddExp.staged(log_weight + later[j - 1], later[j])
+    return table
+
+
 def _draw_sample(
     x: jit.Array, _: jit.Array, work: jit.Array, n: int, weights: jit.Array, k: jit.Value
 ) -> None:
-    """Item by item, from the log total weight of the ways to take j items from i onwards."""
-
-    def place(i: jit.Value | int, j: jit.Value | int) -> jit.Value | int:
-        return i * (n + 1) + j
-
-    jit.fill(work, (n + 1) ** 2, -math.inf)
-    work[place(n, 0)] = 0.0
-    with jit.loop(0, n, reverse=True) as i:
-        weights[i], work[place(i, 0)] = jit.log(weights[i]), 0.0
-        with jit.loop(1, n + 1 - i) as j:
-            taken = weights[i] + work[place(i + 1, j - 1)]
-            work[place(i, j)] = LogAddExp.staged(taken, work[place(i + 1, j)])
+    """Each item is skipped or taken, given how many are still to be taken."""
+    table = _subset_table(weights, work, n)
     left = jit.Variable(jit.integer(jit.select((k >= 0) & (k <= n), k, 0.0)))
-    valid = (left.value == k) & jit.isfinite(work[place(0, left.value)])
+    valid = (left.value == k) & jit.isfinite(table[left.value])
     with jit.loop(n) as i:
-        log_skip = work[place(i + 1, left.value)] - work[place(i, left.value)]
+        log_skip = table[(i + 1) * (n + 1) + left.value] - table[i * (n + 1) + left.value]
         take = -jit.random.exponential() > log_skip
         x[i] = jit.select(valid, jit.real(take), math.nan)
         left.value -= jit.integer(take)
+
+
+def _emit_subset_sums(weights: jit.Array, sums: jit.Array, work: jit.Array, n: int) -> None:
+    jit.copy(_subset_table(weights, work, n).at(1), sums, n)
+
+
+def _subset_sums(stack: np.ndarray) -> np.ndarray:
+    sums = np.full((len(stack), stack.shape[1] + 1), -np.inf)
+    sums[:, 0] = 0.0
+    with np.errstate(all="ignore"):
+        for log_weight in np.log(stack.T):
+            sums[:, 1:] = np.logaddexp(sums[:, 1:], sums[:, :-1] + log_weight[:, None])
+    return sums[:, 1:]
+
+
+# For k = 1..n, the log of the sum over all k-subsets of the product of their weights.
+ROUTINES["log_subset_sums"] = Routine(1, 1, _emit_subset_sums, _subset_sums)
 
 
 @array("Sample", "weights", "k")
@@ -130,7 +151,7 @@ def sample(weights: str, k: str) -> ArrayForm:
         {weights: 1, k: 0},
         rank=1,
         sized=(weights,),
-        terms=("weighted(x, log(weights))", "-log_symmetric_sum(weights, k)"),
+        terms=("weighted(x, log(weights))", "-element(concat(0, log_subset_sums(weights)), k + 1)"),
         requirements=(
             _count(k),
             Requirement("weights >= 0", weights, "must not be negative"),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import sympy
 from sympy import Expr, S, Symbol
@@ -37,17 +36,15 @@ class Declaration:
         if _DECLARED.get(self.name) != self:
             form = self._form()
             DISTRIBUTIONS[self.name] = Distribution(
-                self.name, "", tuple(form.parameters), {}, cache(lambda _: form)
+                self.name, "", tuple(form.parameters), {}, lambda _: form
             )
             _DECLARED[self.name] = self
         return DISTRIBUTIONS[self.name]
 
     def _form(self) -> ScalarForm:
         domains = {symbol.name: _domain(symbol) for symbol in self.parameters}
-        values = _domain(self.x)
-        if self.support[0].is_nonnegative and not values.whole:
-            values = declaration.POSITIVE
-        elif values.whole:
+        values = declaration.POSITIVE if self.support[0].is_nonnegative else declaration.REAL
+        if self.x.is_integer:
             values = declaration.INTEGER
         form = declaration.build_form(self.name, self._law, values, domains, {}, tuple(domains))
         return replace(form, draw=_generic_draw(form))
@@ -58,10 +55,9 @@ class Declaration:
         def convert(formula: Expr) -> Expr:
             return from_sympy(formula).xreplace(ours)
 
-        log_cdf = None if self.cdf is None else Log(convert(self.cdf))
         return declaration.Law(
             convert(self.log_density),
-            log_cdf,
+            log_cdf=None if self.cdf is None else Log(convert(self.cdf)),
             log_sf=None if self.cdf is None else Log(convert(1 - self.cdf)),
             support=(convert(self.support[0]), convert(self.support[1])),
         )
@@ -103,6 +99,8 @@ def declare(
     if not isinstance(support, Sequence) or len(support) != 2:
         raise UsageError("the support must be a pair of ends", help="write (0, math.inf)")
     lower, upper = (_formula("the support", end, parameters) for end in support)
+    if lower is S.NegativeInfinity and x.is_nonnegative:
+        lower = S.One if x.is_integer and x.is_positive else S.Zero
     if (upper - lower).is_extended_nonpositive or upper - lower is S.NaN:
         raise UsageError(f"the support from {lower} to {upper} is empty")
     return Declaration(

@@ -24,7 +24,9 @@ def log_likelihood(x: Expr, value: Expr) -> Law:
 @scalar("Rounded", REAL, value=REAL, digits=INTEGER)
 def rounded(x: Expr, value: Expr, digits: Expr) -> Law:
     """`value` rounded to `digits` decimal places, with halves going up."""
-    return _exactly(x, Floor(value * 10**digits + S.Half) / 10**digits)
+    power = Floor(10 ** Abs(digits) + S.Half)  # Exact, as a negative or computed power is not.
+    coarse, fine = Floor(value / power + S.Half) * power, Floor(value * power + S.Half) / power
+    return _exactly(x, IfElse(LessEqual(digits, S.Zero), coarse, fine))
 
 
 @scalar("Sum", REAL, value=REAL)

@@ -32,7 +32,7 @@ def half_normal(x: Expr, sd: Expr) -> Law:
     return Law(
         whole.log_density + math.log(2),
         log_cdf=tails.log_gamma_cdf(S.Half, 2 * Log(x / sd) - math.log(2)),
-        log_sf=whole.log_sf + math.log(2),
+        log_sf=LogPhi(-x / sd) + math.log(2),
         draw=lambda at: Drawn(at(sd) * abs(jit.random.normal())),
         draw_between=whole.draw_between,
     )
@@ -205,8 +205,8 @@ def pareto(x: Expr, shape: Expr, scale: Expr) -> Law:
 @scalar("InverseGaussian", POSITIVE, mean=POSITIVE, shape=POSITIVE)
 def inverse_gaussian(x: Expr, mean: Expr, shape: Expr) -> Law:
     """The Wald distribution, with variance mean³/shape."""
-    root = (shape / x) ** S.Half
-    reflected = 2 * shape / mean + LogPhi(-root * (x / mean + 1))
+    rising, falling = (shape * x) ** S.Half / mean, (shape / x) ** S.Half
+    reflected = 2 * shape / mean + LogPhi(-rising - falling)
 
     def draw(at: Staged) -> Drawn:
         """Michael, Schucany and Haas (1976), by the larger root, which does not cancel."""
@@ -218,7 +218,7 @@ def inverse_gaussian(x: Expr, mean: Expr, shape: Expr) -> Law:
 
     return Law(
         Log(shape / x**3) / 2 - shape * (x - mean) ** 2 / (2 * mean**2 * x) - tails.LOG_ROOT_TAU,
-        log_cdf=LogAddExp(LogPhi(root * (x / mean - 1)), reflected),
-        log_sf=tails.log_difference(LogPhi(root * (1 - x / mean)), reflected),
+        log_cdf=LogAddExp(LogPhi(rising - falling), reflected),
+        log_sf=tails.log_difference(LogPhi(falling - rising), reflected),
         draw=draw,
     )
