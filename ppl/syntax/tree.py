@@ -107,6 +107,16 @@ class Reading:
     declarations: tuple[Declaration, ...] = ()
     dialect: str = "ppl"
 
+    @property
+    def pairs_indexes(self) -> bool:
+        """Whether `a[u, v]` pairs up two index vectors, as NumPy does, or crosses them, as R does."""
+        return self.dialect == "ppl"
+
+    @property
+    def observes_formulas(self) -> bool:
+        """Whether an element may be computed from the data and then observed."""
+        return self.dialect != "ppl"
+
 
 @dataclass(frozen=True, eq=False)
 class Tree:

@@ -1,0 +1,237 @@
+"""The functions of whole arrays: for each, its shape and its element at a position."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from ppl import algebra
+from ppl.graph import reductions, references
+from ppl.graph import rows as rowwise
+from ppl.graph.definitions import Application
+from ppl.graph.rows import ONE, ZERO, Array, Position, Shape, at, compact, each_at, full, size_of
+from ppl.graph.scope import Scope, Value, describe, require_uniform
+from ppl.syntax import tree
+
+
+@dataclass(frozen=True)
+class ArrayFunction:
+    least: int
+    most: int | None
+    shape: Callable[[Scope, tree.Call], Shape]
+    value: Callable[[Scope, tree.Call, Position], Value]
+
+
+def _scalar(scope: Scope, node: tree.Call) -> Shape:
+    return ()
+
+
+def _ranked(scope: Scope, node: tree.Call, rank: int, argument: int = 0) -> Shape:
+    """The shape of an argument that must be a vector or a square matrix."""
+    array = node.arguments[argument]
+    shape = scope.shape(array)
+    if (size_of(shape) == 1).all():
+        return (ONE,) * rank
+    if len(shape) != rank or (shape[0] != shape[-1]).any():
+        wanted = "a vector" if rank == 1 else "a square matrix"
+        raise scope.error(array, f"this must be {wanted}, but it is {describe(shape)}")
+    return shape
+
+
+def _literal_shape(scope: Scope, node: tree.Call) -> Shape:
+    first, *others = (scope.shape(part) for part in node.arguments)
+    for part, shape in zip(node.arguments[1:], others, strict=True):
+        if len(shape) != len(first) or any(
+            (a != b).any() for a, b in zip(shape, first, strict=True)
+        ):
+            cause = f"this is {describe(shape)}, but the list begins with {describe(first)}"
+            raise scope.error(part, cause)
+    return (np.asarray(len(node.arguments)), *first)
+
+
+def _literal(scope: Scope, node: tree.Call, position: Position) -> Value:
+    if all(isinstance(part, tree.Number) for part in node.arguments):
+        return np.asarray(np.array([getattr(n, "value", 0.0) for n in node.arguments])[position[0]])
+    (part,) = require_uniform(position[0])
+    return scope.value(node.arguments[part], position[1:])
+
+
+def _column_major(scope: Scope, array: tree.Expression, flat: Array) -> Value:
+    return scope.value(array, rowwise.unravel(flat, scope.shape(array)[::-1])[::-1])
+
+
+def _concat_shape(scope: Scope, node: tree.Call) -> Shape:
+    return (np.asarray(sum(size_of(scope.shape(part)) for part in node.arguments)),)
+
+
+def _concat(scope: Scope, node: tree.Call, position: Position) -> Value:
+    if all(isinstance(part, tree.Number) for part in node.arguments):
+        return _literal(scope, node, position)
+    starts = [ZERO]
+    for part in node.arguments[:-1]:
+        starts.append(starts[-1] + size_of(scope.shape(part)))
+    (which,) = require_uniform(np.asarray(sum(position[0] >= start for start in starts) - 1))
+    return _column_major(scope, node.arguments[which], np.asarray(position[0] - starts[which]))
+
+
+def _whole_vector(scope: Scope, vector: tree.Expression, what: str) -> Array:
+    """A fixed vector of whole numbers that is the same in every row."""
+    require_uniform(scope.distinct(vector)[1])
+    inner, _, position = scope.take(np.zeros(1, int)).expand(scope.shape(vector), vector)
+    return full(inner.whole_numbers(vector, what, position), inner.rows)
+
+
+def _rep_shape(scope: Scope, node: tree.Call) -> Shape:
+    vector, times = node.arguments
+    if not scope.shape(times):
+        count = np.maximum(scope.whole_numbers(times, "the number of repeats"), 0)
+        return (np.asarray(size_of(scope.shape(vector)) * count),)
+    total = tree.Call("sum", (times,), times.span)
+    if (size_of(scope.shape(vector)) != size_of(scope.shape(times))).any():
+        raise scope.error(times, "there must be one count, or one for each element")
+    return (scope.whole_numbers(total, "the number of repeats"),)
+
+
+def _rep(scope: Scope, node: tree.Call, position: Position) -> Value:
+    vector, times = node.arguments
+    if not scope.shape(times):
+        return _column_major(scope, vector, np.asarray(position[0] % size_of(scope.shape(vector))))
+    counts = _whole_vector(scope, times, "the number of repeats")
+    if (counts < 0).any():
+        raise scope.error(times, "the number of repeats must not be negative")
+    which = np.searchsorted(np.cumsum(counts), position[0], side="right")
+    return _column_major(scope, vector, np.asarray(which))
+
+
+def _transpose_shape(scope: Scope, node: tree.Call) -> Shape:
+    shape = scope.shape(node.arguments[0])
+    return (ONE, *shape) if len(shape) == 1 else shape[::-1]
+
+
+def _transpose(scope: Scope, node: tree.Call, position: Position) -> Value:
+    (array,) = node.arguments
+    return scope.value(array, position[::-1][: len(scope.shape(array))])
+
+
+def _outer(scope: Scope, node: tree.Call, position: Position) -> Value:
+    pairs = zip(node.arguments, position, strict=True)
+    values = [scope.broadcast(vector, (place,)) for vector, place in pairs]
+    return scope.builder.apply(scope, "*", node.arguments, values)
+
+
+def _dim(scope: Scope, node: tree.Call, position: Position) -> Value:
+    (axis,) = require_uniform(position[0])
+    return (scope.shape(node.arguments[0]) or (ONE,))[axis].astype(float)
+
+
+def _components(scope: Scope, node: tree.Call, position: Position) -> Value:
+    adjacent, counts = (_whole_vector(scope, part, "a neighbour list") for part in node.arguments)
+    size = len(counts)
+    if (
+        counts.sum() != len(adjacent)
+        or counts.min() < 0
+        or not np.isin(adjacent, range(1, size + 1)).all()
+    ):
+        cause = f"the neighbour list must hold {counts.sum()} numbers between 1 and {size}"
+        raise scope.error(node.arguments[0], cause)
+    pairs = csr_array(
+        (np.ones(len(adjacent)), adjacent - 1, rowwise.offsets_of(counts)), (size, size)
+    )
+    return np.asarray(float(connected_components(pairs, directed=False)[0]))
+
+
+def _reduction(operation: str) -> ArrayFunction:
+    def value(scope: Scope, node: tree.Call, position: Position) -> Value:
+        (array,) = node.arguments
+        if not scope.shape(array):
+            return scope.value(array)
+        return reductions.reduce(scope, node, (), reductions.over_elements(scope, operation, array))
+
+    return ArrayFunction(1, 1, _scalar, value)
+
+
+def _product(scope: Scope, node: tree.Call, position: Position) -> Value:
+    return reductions.reduce(scope, node, position, reductions.over_inner_axis(scope, node))
+
+
+def _routine(name: str) -> ArrayFunction:
+    routine = algebra.ROUTINES[name]
+
+    def shape(scope: Scope, node: tree.Call) -> Shape:
+        return _ranked(scope, node, routine.rank)[:1] * routine.result_rank
+
+    def value(scope: Scope, node: tree.Call, position: Position) -> Value:
+        if (picked := reductions.lifted(scope, node, position)) is not None:
+            return picked
+        (side,) = require_uniform(_ranked(scope, node, routine.rank)[0])
+        inputs, group = scope.store_array(node.arguments[0])
+        original = scope.builder.inverted.get(inputs.tobytes()) if routine.rank == 2 else None
+        flat = sum(place * side**power for power, place in enumerate(position[::-1]))
+        if original is not None and name == "inverse":
+            return scope.read(scope.builder.label(node), original[group, flat])
+        undone = original is not None and name == "logdet"
+        outputs = _applied(scope, node, name, side, original if undone else inputs)
+        result = scope.read(scope.builder.label(node), outputs[group, flat])
+        if isinstance(result, np.ndarray) and np.isnan(result).any():
+            row = int(np.argmax(np.isnan(result)))
+            raise scope.error(
+                node.arguments[0], f"this {_DEMANDS.get(name, 'must be finite')}", row
+            )
+        return -result if undone else result
+
+    return ArrayFunction(1, 1, shape, value)
+
+
+_DEMANDS = {
+    "inverse": "matrix must be invertible",
+    "logdet": "matrix must be symmetric and positive definite",
+    "stationary": "matrix must have rows that sum to 1, and one closed class of states",
+}
+
+
+def _applied(scope: Scope, node: tree.Call, name: str, side: int, inputs: Array) -> Array:
+    builder, routine = scope.builder, algebra.ROUTINES[name]
+    key = (name, side, inputs.tobytes())
+    if key not in builder.remembered:
+        place = builder.place(node)
+        outputs = builder.cells.allocate(len(inputs) * side**routine.result_rank, place)
+        outputs = builder.remembered[key] = outputs.reshape(len(inputs), -1)
+        builder.definitions.append(Application(outputs, place, name, routine, side, inputs))
+        builder.settle(builder.definitions[-1])
+        if name == "inverse":
+            builder.inverted[outputs.tobytes()] = inputs
+    return builder.remembered[key]
+
+
+def range_value(scope: Scope, node: tree.Range, position: Position) -> Array:
+    first, _ = references.range_ends(scope, node, None)
+    return np.asarray(first + position[0], float)
+
+
+ARRAY_FUNCTIONS: dict[str, ArrayFunction] = {
+    "array": ArrayFunction(1, None, _literal_shape, _literal),
+    "concat": ArrayFunction(1, None, _concat_shape, _concat),
+    "rep": ArrayFunction(2, 2, _rep_shape, _rep),
+    "transpose": ArrayFunction(1, 1, _transpose_shape, _transpose),
+    "element": ArrayFunction(
+        2, None, lambda s, n: references.axes(s, n)[0], references.indexed_value
+    ),
+    "outer": ArrayFunction(2, 2, lambda s, n: _ranked(s, n, 1, 0) + _ranked(s, n, 1, 1), _outer),
+    "diagonal": ArrayFunction(
+        1, 1, lambda s, n: _ranked(s, n, 2)[:1], lambda s, n, p: s.broadcast(n.arguments[0], p * 2)
+    ),
+    "length": ArrayFunction(
+        1, 1, _scalar, lambda s, n, p: size_of(s.shape(n.arguments[0])).astype(float)
+    ),
+    "dim": ArrayFunction(
+        1, 1, lambda s, n: (np.asarray(max(len(s.shape(n.arguments[0])), 1)),), _dim
+    ),
+    "components": ArrayFunction(2, 2, _scalar, _components),
+    "@": ArrayFunction(2, 2, reductions.product_shape, _product),
+    **{name: _reduction(operation) for name, operation in reductions.OPERATIONS.items()},
+    **{name: _routine(name) for name in algebra.ROUTINES},
+}

@@ -1,0 +1,17 @@
+"""How large a model may be. Past these it is refused, before memory or time runs out."""
+
+from __future__ import annotations
+
+from ppl.errors import ModelError, Span
+
+MOST_ELEMENTS = 50_000_000  # in one array, loop nest or sum, and in the whole state
+MOST_PIECES = 2_000  # differently shaped cases of one statement
+
+
+def require_room(count: float, what: str, place: Span | None) -> None:
+    if not count <= MOST_ELEMENTS:
+        raise ModelError(
+            f"{what} would have {count:,.0f} elements, and the limit is {MOST_ELEMENTS:,}",
+            place,
+            "check the bounds of the loops and indexes",
+        )

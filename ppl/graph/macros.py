@@ -1,0 +1,77 @@
+"""Formulas written in the model language itself, and put in place by rewriting the tree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from ppl.distributions import ArrayForm
+from ppl.syntax import parse_expression, tree
+
+_SOURCE = "<built in>"
+_SEGMENT = "(xs[2:length(xs)] - xs[1:length(xs) - 1])"
+
+FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
+    "mean": (("v",), "sum(v) / length(v)"),
+    "sd": (("v",), "sqrt(sum((v - mean(v))^2) / (length(v) - 1))"),
+    "softmax": (("v",), "exp(v - max(v)) / sum(exp(v - max(v)))"),
+    "inprod": (("a", "b"), "sum(a * b)"),
+    "interp": (
+        ("x", "xs", "ys"),
+        "ys[1] + sum((ys[2:length(ys)] - ys[1:length(ys) - 1])"
+        f" * min(max((x - xs[1:length(xs) - 1]) / {_SEGMENT}, 0), 1))",
+    ),
+}
+
+
+def is_built_in(node: tree.Expression) -> bool:
+    return node.span.source.name == _SOURCE
+
+
+def transform(
+    node: tree.Expression, rule: Callable[[tree.Expression], tree.Expression | None]
+) -> tree.Expression:
+    """Replace the outermost nodes for which `rule` gives something. Unchanged nodes are shared."""
+    new = rule(node)
+    if new is not None:
+        return new
+    old = tree.parts(node)
+    parts = [transform(part, rule) for part in old]
+    if all(a is b for a, b in zip(old, parts, strict=True)):
+        return node
+    match node:
+        case tree.Range(first, last):
+            return replace(node, first=first and parts[0], last=last and parts[-1])
+        case tree.Call(_, arguments, _, keywords):
+            named = tuple(zip((name for name, _ in keywords), parts[len(arguments) :], strict=True))
+            return replace(node, arguments=tuple(parts[: len(arguments)]), keywords=named)
+    assert isinstance(node, tree.Index)
+    return replace(node, indexes=tuple(parts))
+
+
+@cache
+def _parsed(text: str) -> tree.Expression:
+    return parse_expression(text, _SOURCE)
+
+
+def instantiate(text: str, bound: Mapping[str, tree.Expression]) -> tree.Expression:
+    """A built-in formula, with the user's expressions for its names."""
+
+    def rule(node: tree.Expression) -> tree.Expression | None:
+        if isinstance(node, tree.Index):
+            indexes = (transform(index, rule) for index in node.indexes)
+            return tree.Call("element", (bound[node.name], *indexes), node.span)
+        return bound[node.name] if isinstance(node, tree.Name) else None
+
+    return transform(_parsed(text), rule)
+
+
+def bindings(
+    form: ArrayForm, arguments: Sequence[tree.Expression], x: tree.Expression
+) -> dict[str, tree.Expression]:
+    """What the names in a distribution's formulas stand for."""
+    bound = dict(zip(form.parameters, arguments, strict=True)) | {"x": x}
+    for name, text in form.definitions.items():
+        bound[name] = instantiate(text, bound)
+    return bound

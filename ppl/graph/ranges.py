@@ -1,0 +1,135 @@
+"""The interval in which each cell lies, and what that proves.
+
+Signs let logarithms split, which conjugacy rests on, and a check that always holds is not run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from ppl import algebra
+from ppl.graph import reductions
+from ppl.graph.definitions import Application, Definition, Factor, Formula, Reduction
+from ppl.graph.draws import Support
+from ppl.graph.rows import Array, classes, compact, full
+from ppl.graph.table import Leaf, Read, Table, leaves, nodes, reads, rewrite, signs
+
+_MOST_PASSES = 30  # Each pass is sound, so stopping early only leaves some bounds wider.
+
+
+@dataclass
+class Ranges:
+    """Closed bounds for each cell. An `open` cell is continuous, and never on its bounds.
+
+    An `attained` cell is known to take every whole value within them.
+    """
+
+    low: Array
+    high: Array
+    whole: Array
+    open: Array
+    attained: Array
+
+    def narrow(
+        self, supports: Sequence[Support], computed: Sequence[Definition], known: Array
+    ) -> None:
+        for _ in range(_MOST_PASSES):
+            changed = False
+            for cells, low, high in self._candidates(supports, computed):
+                low = np.where(self.whole[cells], np.ceil(low - 1e-9), low)
+                high = np.where(self.whole[cells], np.floor(high + 1e-9), high)
+                tighter = ~known[cells] & ((low > self.low[cells]) | (high < self.high[cells]))
+                if tighter.any():
+                    changed, cells = True, cells[tighter]
+                    self.low[cells] = np.fmax(self.low[cells], low[tighter])
+                    self.high[cells] = np.fmin(self.high[cells], high[tighter])
+            if not changed:
+                return
+
+    def _candidates(
+        self, supports: Sequence[Support], computed: Sequence[Definition]
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        for support in supports:
+            low, high = (
+                self.of(support.table, support.lower)[0],
+                self.of(support.table, support.upper)[1],
+            )
+            yield support.cells[:, 0], low, high
+        for definition in computed:
+            cells = definition.outputs[:, 0]
+            match definition:
+                case Formula(table=table, value=value):
+                    self.whole[cells] |= algebra.is_whole(self.sharpen(table, value))
+                    yield cells, *self.of(table, value)
+                case Reduction(operation=operation, inputs=inputs, offsets=offsets):
+                    self.whole[cells] |= np.logical_and.reduceat(self.whole[inputs], offsets[:-1])
+                    if operation != "*" or (self.low[inputs] >= 0).all():
+                        ends = (self.low[inputs], self.high[inputs])
+                        low, high = (reductions.combine(operation, end, offsets) for end in ends)
+                        yield cells, low, high
+                case Application(routine=routine):
+                    self.whole[definition.outputs] = routine.integer
+                    yield (
+                        definition.outputs.ravel(),
+                        np.asarray(routine.low),
+                        np.asarray(routine.high),
+                    )
+
+    def of(self, table: Table, expression: Expr) -> tuple[Array, Array]:
+        return table.bounds(expression, self.low, self.high)
+
+    def sharpen(self, table: Table, expression: Expr) -> Expr:
+        """The expression over leaves that know their signs."""
+        sharper = {leaf: self._signed(table, leaf) for leaf in sorted(leaves(expression), key=str)}
+        return rewrite(expression, sharper.get)
+
+    def _signed(self, table: Table, leaf: Leaf) -> Leaf:
+        entries = table.options.get(leaf, table.columns[leaf])
+        if isinstance(leaf, Read):
+            low = self.low[entries]
+            facts = signs(
+                low, self.whole[entries].all(), not (self.open[entries] | (low > 0)).all()
+            )
+        else:
+            finite = np.isfinite(entries).all()
+            whole = finite and (entries == np.round(entries)).all()
+            facts = signs(entries, whole, True) if finite else {"extended_real": True}
+        signed = type(leaf)(leaf.name, **facts)
+        table.columns[signed] = table.columns[leaf]
+        if leaf in table.options:
+            table.options[signed] = table.options[leaf]
+        return signed
+
+    def verdict(self, table: Table, condition: Expr) -> tuple[Array, Array]:
+        """The rows in which a condition always holds, and those in which it never does."""
+        if reads(condition):
+            low, high = self.of(table, condition)
+        else:
+            low = high = np.nan_to_num(table.evaluate(condition))
+        return full(low > 0, table.rows), full(high <= 0, table.rows)
+
+
+def specialise(factor: Factor) -> Iterator[Factor]:
+    """Divide a factor's rows by the branches that the data choose."""
+    branches = (node for node in nodes(*factor.expressions) if isinstance(node, algebra.IfElse))
+    condition = next((node.args[0] for node in branches if not reads(node.args[0])), None)
+    if condition is None:
+        yield factor
+        return
+    truths = full(compact(factor.table.evaluate(condition) != 0), len(factor))
+    for rows in classes(truths):
+        settled = {condition: sympy.Integer(int(truths[rows[0]]))}
+
+        def rule(node: Expr, settled: dict[Expr, Expr] = settled) -> Expr | None:
+            if isinstance(node, algebra.IfElse) and node.args[0] in settled:
+                return rewrite(node.args[1 if settled[node.args[0]] else 2], rule)
+            return None
+
+        checks = tuple(replace(check, holds=rewrite(check.holds, rule)) for check in factor.checks)
+        part = replace(factor, density=rewrite(factor.density, rule), checks=checks)
+        yield from specialise(part.take(rows))
