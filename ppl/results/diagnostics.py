@@ -211,9 +211,9 @@ def _fill_from_batches(figures: Figures, batches: Floats) -> None:
     filled = batches[0, :, 0, 0].cumsum()
     middle = 1 + int(np.abs(filled - filled[-1] / 2).argmin())
     halves = np.concatenate(
-        [_pool(part) for part in np.split(batches, [middle], axis=1) if part.size]
+        [pool(part) for part in np.split(batches, [middle], axis=1) if part.size]
     )
-    count, figures["mean"], squares = _pool(halves[None])[0]
+    count, figures["mean"], squares = pool(halves[None])[0]
     figures["sd"] = np.sqrt(squares / (count - 1))
     figures["variety"] = squares != 0
     if len(halves) > 1:
@@ -223,7 +223,7 @@ def _fill_from_batches(figures: Figures, batches: Floats) -> None:
         figures["r_hat"] = figures["r_hat_bulk"] = _r_hat(between, within, counts.mean(axis=0))
 
 
-def _pool(batches: Floats) -> Floats:
+def pool(batches: Floats) -> Floats:
     """Merge each chain's batches into one (Chan, Golub and LeVeque 1983). Constants stay exact."""
     counts, means, squares = batches.transpose(2, 1, 0, 3)
     count, offsets = counts.sum(axis=0), means - means[0]

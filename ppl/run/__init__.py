@@ -1,0 +1,1 @@
+"""Starting values, warm-up, chains, stopping, checkpoints and executors."""

@@ -1,0 +1,86 @@
+"""One model fitted to many data sets."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Any
+
+from ppl.errors import ConvergenceWarning, Error, Notice, SamplingError, UsageError
+from ppl.model import inputs
+from ppl.model.fit import Fit, fit_of
+from ppl.results.text import counted, listed
+from ppl.run.crews import available_cores, one_blas_thread, result_of, submitted
+from ppl.run.options import Options
+from ppl.run.program import Program
+from ppl.run.progress import Progress
+from ppl.run.streams import Use, stream
+
+
+def sample_many(program: Program, datasets: Any, keywords: dict[str, Any]) -> list[Fit | Error]:
+    """Each data set is one task, with a seed of its own that comes from the given one."""
+    if not isinstance(datasets, Iterable) or isinstance(datasets, str | os.PathLike | Mapping):
+        raise UsageError("sample_many takes a list of data sets", help="use sample for one")
+    settings = keywords.pop("set", None)
+    options = Options.of(keywords)
+    if options.checkpoint is not None:
+        raise UsageError("sample_many keeps no checkpoint", help="save each fit that it returns")
+    tasks = [
+        (program, data, settings, replace(options, seed=seed, jobs=1, executor=None, quiet=True))
+        for data, seed in zip(datasets, _seeds(options.seed), strict=False)
+    ]
+    fits: list[Fit | Error] = []
+    with ExitStack() as stack:
+        stack.enter_context(one_blas_thread())
+        progress = stack.enter_context(closing(Progress(options.quiet)))
+        executor = options.executor
+        if executor is None:
+            executor = ThreadPoolExecutor(options.jobs or available_cores())
+            stack.callback(executor.shutdown, wait=False)
+        futures = stack.enter_context(submitted(executor, _fit, tasks))
+        try:
+            for future in futures:
+                fits.append(_outcome(future))
+                progress.show("Fitting", len(fits), len(tasks))
+        except KeyboardInterrupt:
+            fits += [SamplingError("the fit was interrupted")] * (len(tasks) - len(fits))
+    _warn(fits, options.check)
+    return fits
+
+
+def _seeds(seed: int) -> Iterator[int]:
+    generator = stream(seed, Use.DATA_SET)
+    while True:
+        yield int(generator.integers(2**53))
+
+
+def _fit(program: Program, data: Any, settings: Any, options: Options) -> Fit:
+    dataset = inputs.read(program, data, settings)
+    fit = fit_of(inputs.posterior_of(program, dataset, options.seed), options)
+    # Without its posterior, so that a thousand fits do not hold a thousand samplers.
+    return Fit(fit.record, fit.summary() if options.check else None)
+
+
+def _outcome(future: Any) -> Fit | Error:
+    try:
+        return result_of(future)
+    except Error as error:
+        return error
+
+
+def _warn(fits: list[Fit | Error], check: bool) -> None:
+    total = counted(len(fits), "data set")
+    if failed := {at: each for at, each in enumerate(fits) if isinstance(each, Error)}:
+        places, first = listed([*map(str, failed)]), next(iter(failed.values()))
+        message = (
+            f"{len(failed):,} of {total} failed, at positions {places}. The first: {first.cause}"
+        )
+        warnings.warn(message, Notice, stacklevel=4)
+    judged = ((at, each) for at, each in enumerate(fits) if check and isinstance(each, Fit))
+    if doubtful := [str(at) for at, each in judged if not each.converged]:
+        message = f"{len(doubtful):,} of {total} did not converge, at positions {listed(doubtful)}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -1,0 +1,184 @@
+"""Simulated data: from the prior, or from a fit."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl import results
+from ppl.data import Dataset
+from ppl.errors import UsageError
+from ppl.graph import statements
+from ppl.graph.rows import Array
+from ppl.model import inputs
+from ppl.model.arrays import nested
+from ppl.model.fit import Fit, as_fit, draws_of, fit_of
+from ppl.results import Record, Summary
+from ppl.results.diagnostics import COLUMNS
+from ppl.results.files import PathLike
+from ppl.results.text import counted, html_report, listed, plain_report
+from ppl.run import prediction
+from ppl.run.memory import require_memory
+from ppl.run.monitors import Monitor, monitors_of
+from ppl.run.options import Options, path_of
+from ppl.run.program import Posterior, Program
+
+DEFAULT_DRAWS = 1000
+DEFAULT_NUMBERS = 2**25  # A larger model gets fewer draws, unless a number is asked for.
+EXTENSIONS = (".csv", ".json", ".nc")
+_SHOWN = ("mean", "sd", "q2.5", "q50", "q97.5")
+
+
+class Simulation(Mapping[str, Array]):
+    """Simulated values by name, each shaped (draw, *shape)."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(self, record: Record):
+        self.record = record
+
+    def __getitem__(self, name: str) -> Array:
+        return draws_of(self.record.quantities, name)[0]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.record.quantities)
+
+    def __len__(self) -> int:
+        return len(self.record.quantities)
+
+    @property
+    def seed(self) -> int:
+        return self.record.seed
+
+    def to_json(self) -> dict[str, Any]:
+        """The mean, sd and quantiles of each element."""
+        whole = Summary(self.record).to_json()
+        figures = whole["parameters"].items()
+        parameters = {name: {key: each[key] for key in _SHOWN} for name, each in figures}
+        return {"seed": self.seed, "draws": whole["draws"], "parameters": parameters}
+
+    def save(self, path: PathLike) -> None:
+        """Write the draws as `.csv`, `.json` or `.nc`."""
+        path = path_of("path", path)
+        results.check_writable(path, self.record.data.origins.values(), EXTENSIONS)
+        match Path(path).suffix.lower():
+            case ".csv":
+                results.write_csv(self.record, path)
+            case ".nc":
+                results.save(self.record, path)
+            case _:
+                with results.atomic(path) as scratch:
+                    arrays = {name: nested(values) for name, values in self.items()}
+                    scratch.write_text(json.dumps(arrays), encoding="utf-8")
+
+    def _parts(self) -> tuple[str, list[list[str]], list[str]]:
+        table, shortened = Summary(self.record).abridged()
+        columns = [0, *(1 + COLUMNS.index(name) for name in _SHOWN)]
+        rows = [[row[column] for column in columns] for row in [["", *COLUMNS], *table]]
+        source = self.record.settings["simulated"]
+        heading = f"{counted(self.record.draw_count, 'draw')} from the {source}; seed {self.seed}"
+        cut = f"Shown in part: {listed(shortened)}. --out writes every element."
+        return heading, rows, [cut] * bool(shortened)
+
+    def __repr__(self) -> str:
+        return plain_report(*self._parts())
+
+    def _repr_html_(self) -> str:
+        return html_report(*self._parts())
+
+
+def simulate(program: Program, data: Any, settings: Any, fit: Any, options: Options) -> Simulation:
+    if fit is None:
+        return _from_prior(program, inputs.read(program, data, settings), options)
+    fit = as_fit(fit)
+    new = inputs.read(program, data, settings, fit.record.data.labels)
+    return from_fit(program, new, fit, options)
+
+
+def _from_prior(program: Program, data: Dataset, options: Options) -> Simulation:
+    whole = program.given(data, options.seed)
+    if whole.observed:
+        inputs.posterior_of(program, data, options.seed)
+    posterior = prediction.unobserving(whole, prediction.outcomes(whole))
+    graph = posterior.graph
+    given, states = np.zeros(graph.size, bool), np.empty((1, 1, 0))
+    if (graph.cyclic & graph.unknown).any():
+        # A cycle has no order in which to be drawn, so chains stand in for that.
+        chained = Options(
+            seed=options.seed, ess=options.draws and max(options.draws, 1000), quiet=True
+        )
+        fit = fit_of(posterior, chained)
+        fit.conclude(chained)
+        given = graph.unknown & graph.active
+        states = fit.record.states[..., given[graph.unknown]]
+    monitors = monitors_of(graph, options.monitor)
+    return _simulation(posterior, given, states, monitors, options, "prior predictive")
+
+
+def from_fit(program: Program, new: Dataset, fit: Fit, options: Options) -> Simulation:
+    """Replicates of the fit's data, or predictions where `new` changes them."""
+    fitted, saved = fit.posterior, fit.record.data
+    outcomes = prediction.outcomes(fitted)
+    changed = {name for name in new.origins if _differs(name, new, saved)} & program.names
+    made = {each.statement.target.name for each in statements.flatten(fitted.reading.prelude)}
+    same_model = program.tree.source.text == fit.record.model_text
+    if changed or not same_model:
+        data = inputs.overlaid(saved, new, [*made, *(outcomes if changed else ())])
+        whole = program.given(data, fit.seed)
+    else:
+        whole = fitted
+    # Where new outcomes have gaps, only the gaps are predicted, as in a forecast.
+    gapped = {name for name in changed & set(new.arrays) if np.isnan(new.arrays[name]).any()}
+    posterior = prediction.unobserving(whole, set(prediction.outcomes(whole)) - gapped)
+    graph = posterior.graph
+    given, columns = prediction.carried_over(fitted.graph, graph, {*outcomes, *changed})
+    if fitted.graph.unknown.any() and not same_model and not given.any():
+        raise UsageError("the model has none of the fit's unknowns", help="name the fitted model")
+    if changed:
+        prediction.warn_of_latents(fitted.graph)
+    names = options.monitor or graph.names_of(np.flatnonzero(graph.unknown & ~given))
+    monitors = monitors_of(graph, names or None)
+    states = fit.record.states[..., columns]
+    return _simulation(posterior, given, states, monitors, options, "posterior predictive")
+
+
+def _differs(name: str, new: Dataset, saved: Dataset) -> bool:
+    both = name in new.arrays and name in saved.arrays
+    return not (both and np.array_equal(new.arrays[name], saved.arrays[name], equal_nan=True))
+
+
+def _simulation(
+    posterior: Posterior,
+    given: Array,
+    states: Array,
+    monitors: list[Monitor],
+    options: Options,
+    source: str,
+) -> Simulation:
+    size = 1 + sum(each.fixed.size for each in monitors)
+    draws = options.draws or max(1, min(DEFAULT_DRAWS, DEFAULT_NUMBERS // size))
+    fix = "ask for fewer with --draws or --monitor"
+    require_memory(draws * (size + states.shape[2]), f"{draws:,} draws", fix)
+    rows, text = prediction.spaced(states, draws), posterior.program.tree.source
+    record = Record(
+        quantities=prediction.predict(posterior.graph, given, rows, monitors, options.seed),
+        seed=options.seed,
+        warmup=0,
+        thin=1,
+        ess_target=0,
+        divergences=np.zeros((1, draws), np.int32),
+        interrupted=False,
+        model_name=text.name,
+        model_text=text.text,
+        data=posterior.graph.data,
+        observed=posterior.observed,
+        settings={"simulated": source},
+        states=np.empty((1, 0, 0)),
+        state_draws=np.empty(0, np.int64),
+        checkpoint={},
+    )
+    return Simulation(record)

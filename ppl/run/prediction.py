@@ -1,0 +1,141 @@
+"""Draws from the prior or the posterior predictive distribution."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.errors import Notice, UsageError
+from ppl.graph import Graph, statements
+from ppl.graph.rows import Array
+from ppl.results import Likelihood, Quantity
+from ppl.results.text import listed
+from ppl.run.likelihood import Observations
+from ppl.run.memory import require_memory
+from ppl.run.monitors import Monitor
+from ppl.run.program import Posterior
+from ppl.run.sampler import Forward
+from ppl.run.streams import Use, stream
+from ppl.syntax import tree
+
+_CHUNK_VALUES = 1 << 23
+
+
+def outcomes(posterior: Posterior) -> list[str]:
+    """The observed arrays on which no other `~` variable depends, unless they depend on it too."""
+    parents: dict[str, set[str]] = {}
+    drawn = set()
+    for placed in statements.flatten(posterior.reading.statements):
+        name = placed.statement.target.name
+        parents.setdefault(name, set()).update(_values_read(placed.right))
+        if isinstance(placed.statement, tree.Draw):
+            drawn.add(name)
+    behind = {name: _ancestors(name, parents) for name in drawn}
+    return [
+        name
+        for name in posterior.observed
+        if not any(name in behind[other] and other not in behind[name] for other in drawn)
+    ]
+
+
+def _values_read(node: tree.Expression) -> set[str]:
+    if isinstance(node, tree.Call) and node.function in ("length", "dim"):
+        return set()
+    own = {node.name} if isinstance(node, tree.Name | tree.Index) else set()
+    return own.union(*map(_values_read, tree.parts(node)))
+
+
+def _ancestors(name: str, parents: dict[str, set[str]]) -> set[str]:
+    found, pending = set(), [name]
+    while pending:
+        new = parents.get(pending.pop(), set()) - found
+        found |= new
+        pending += new
+    return found
+
+
+def unobserving(posterior: Posterior, names: Collection[str]) -> Posterior:
+    """The same model with these arrays wholly missing."""
+    if not names:
+        return posterior
+    data = posterior.graph.data
+    blanks = {name: np.full(data.arrays[name].shape, np.nan) for name in names}
+    return posterior.program.given_again(
+        replace(data, arrays=data.arrays | blanks), posterior.number
+    )
+
+
+def carried_over(fitted: Graph, graph: Graph, dropped: Collection[str]) -> tuple[Array, Array]:
+    """A mask of the unknowns that the fit has by name and index, and their places in its states."""
+    source = np.full(graph.size, -1)
+    column_of = np.where(fitted.unknown, np.cumsum(fitted.unknown) - 1, -1)
+    for name, new in graph.variables.items():
+        old = fitted.variables.get(name)
+        if old and name not in dropped and len(old.shape) == len(new.shape):
+            shared = tuple(slice(min(pair)) for pair in zip(old.shape, new.shape, strict=True))
+            source[new.cells.reshape(new.shape)[shared]] = column_of[
+                old.cells.reshape(old.shape)[shared]
+            ]
+    given = graph.unknown & (source >= 0)
+    if (split := np.intersect1d(graph.lead[given], graph.lead[graph.unknown & ~given])).size:
+        cause = f"{graph.node_name(split[0])} has more elements than it had in the fit"
+        raise UsageError(cause, help="give data of the fit's dimensions")
+    return given, source[given]
+
+
+def warn_of_latents(fitted: Graph) -> None:
+    if latent := Observations(fitted).latent():
+        warnings.warn(
+            f"the new data take the fitted {listed(latent)} by index, so they stand for the "
+            "same units as the fit's; give new units indexes past the fitted ones",
+            Notice,
+            stacklevel=4,
+        )
+
+
+def spaced(states: Array, count: int) -> Array:
+    """`count` rows, evenly spaced through the (chain, kept, cell) states. Some may repeat."""
+    chains, kept, _ = states.shape
+    if not kept:
+        raise UsageError("this fit has no states to work from", help="sample more draws first")
+    return states[np.divmod(np.arange(count) * (chains * kept) // count, kept)]
+
+
+def predict(
+    graph: Graph, given: Array, states: Array, monitors: list[Monitor], seed: int
+) -> dict[str, Quantity]:
+    """One draw of the monitors for each row of values for the `given` cells, as a single chain."""
+    cells = np.concatenate([np.zeros(0, np.int64), *(each.cells for each in monitors)])
+    generator = stream(seed, Use.PREDICTION)
+    rows = Forward(graph, given).run(generator, np.ascontiguousarray(states), cells)
+    parts = np.split(rows[None], np.cumsum([len(each.cells) for each in monitors]), axis=2)
+    return {
+        each.blank.name: replace(each.blank, draws=each.spread(part))
+        for each, part in zip(monitors, parts, strict=False)
+    }
+
+
+def likelihood_at(graph: Graph, states: Array) -> Likelihood:
+    """The pointwise log likelihood at (chain, kept, cell) values of the unknowns."""
+    observations, (chains, kept, size) = Observations(graph), states.shape
+    count = len(observations.nodes)
+    require_memory(chains * kept * count, "the pointwise log likelihood", "fit fewer observations")
+    forward, generator = Forward(graph, graph.unknown), stream(0, Use.PREDICTION)
+    rows, result = states.reshape(chains * kept, size), np.empty((chains * kept, count))
+    step = 1 + _CHUNK_VALUES // (1 + count + len(observations.cells))
+    for start in range(0, len(rows), step):
+        part = np.ascontiguousarray(rows[start : start + step])
+        values = forward.run(generator, part, observations.cells)
+        result[start : start + step] = observations.pointwise(values)
+    result = result.reshape(chains, kept, count)
+    values_by_name, seen = {}, {}
+    for name, nodes in observations.by_variable():
+        cells = graph.variables[name].cells
+        values_by_name[name], seen[name] = (
+            result[..., nodes],
+            graph.values[cells[graph.observed[cells]]],
+        )
+    return Likelihood(values_by_name, seen, observations.latent())
