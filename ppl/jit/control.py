@@ -39,7 +39,7 @@ def when(condition: Operand) -> Iterator[None]:
     builder = current()
     then, other, end = builder.label(), builder.label(), builder.label()
     builder.lines.append(f"{_branch(condition, then, other)}\n{then}:")
-    with builder.scope():
+    with builder.scope(), builder.metered():
         yield
     builder.lines += [f"br label %{end}\n{other}:", _fall_into(end)]
     builder.when_end = (len(builder.lines), end)
@@ -54,7 +54,7 @@ def otherwise() -> Iterator[None]:
         raise SyntaxError("jit.otherwise must directly follow a jit.when block")
     builder.lines[-1] = ""
     builder.when_end = (-1, "")
-    with builder.scope():
+    with builder.scope(), builder.metered():
         yield
     builder.lines.append(_fall_into(end))
 
@@ -77,7 +77,7 @@ def _count(first: Value, limit: Value, step: int) -> Iterator[Value]:
         f"{index.ref} = phi i64 [{first.ref}, %{before}], [{following.ref}, %{foot}]"
     )
     builder.loop_ends.append(end)
-    with builder.scope():
+    with builder.scope(), builder.metered():
         yield index
         builder.lines.append(f"{_fall_into(foot)}\n{following.ref} = add nsw {index.typed}, {step}")
         builder.lines.append(f"{_branch(within(following), body, end)}\n{end}:")

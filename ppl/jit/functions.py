@@ -83,7 +83,11 @@ class Function:
         self._parameters: list[str] = []
         builder = Builder(program)
         with builder.active():
-            result = body(*[self._receive(shape) for shape in shapes])
+            if program.work is not None and not self._pure:
+                builder.tally = builder.allocate("i64")
+                builder.lines.append(f"store i64 0, ptr {builder.tally}")
+            with builder.metered():
+                result = body(*[self._receive(shape) for shape in shapes])
             self._returns_tuple = isinstance(result, tuple)
             leave(result)
             builder.lines.append("unreachable")
@@ -158,6 +162,9 @@ class Function:
         builder.lines.append(f"{label}:")
         results = results or (stage(False),) * len(self.results)
         with builder.scope(isolated=True):
+            if builder.tally and builder.program.work is not None:
+                effort = Value(builder.emit(f"load i64, ptr {builder.tally}"), INT)
+                builder.program.work.add(0, effort * 0.125)
             values = [
                 convert(value, shape.kind, shape.width)
                 for value, shape in zip(results, self.results, strict=True)

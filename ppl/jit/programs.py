@@ -59,9 +59,13 @@ class _Number(Value):
 
 
 class Program:
-    """Functions and the arrays they share. If `checked`, every array access is bounds-checked."""
+    """Functions and the arrays they share. If `checked`, every array access is bounds-checked.
 
-    def __init__(self, checked: bool = False) -> None:
+    If `metered`, `work[0]` counts what has run, in units of about a nanosecond. Unlike a clock, it
+    gives the same figure every time.
+    """
+
+    def __init__(self, checked: bool = False, metered: bool = False) -> None:
         self.checked = checked
         self.numbering = itertools.count()
         self.routines: dict[tuple[Callable[..., Any], tuple[Shape, ...]], Function] = {}
@@ -71,6 +75,7 @@ class Program:
         self._entries: dict[Function, Callable[..., Any]] = {}
         self._code: list[Code] = []
         self._lock = threading.RLock()
+        self.work = self.buffer(1) if metered else None
 
     def constant(self, values: np.ndarray) -> Array:
         """A flat, read-only copy that all chains share. One ndarray object is copied once."""

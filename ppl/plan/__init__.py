@@ -1,0 +1,6 @@
+"""Which steps, on which blocks, in which order."""
+
+from ppl.plan.plan import Plan
+from ppl.plan.planner import Forced, candidates, prepare
+
+__all__ = ["Forced", "Plan", "candidates", "prepare"]

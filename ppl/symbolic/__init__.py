@@ -1,0 +1,1 @@
+"""Full conditionals and their families, the joint of a cycle, and cheaper equal densities."""

@@ -1,0 +1,42 @@
+"""One plan's sweep as native code, and its warm-up."""
+
+from __future__ import annotations
+
+from ppl import jit
+from ppl.plan import Plan
+from ppl.steps.machine import Machine
+from ppl.steps.step import WINDOW_ENDS
+
+
+class Sweeper:
+    """`run(count)` sweeps. Plans that have a step in common share its code."""
+
+    def __init__(self, machine: Machine, plan: Plan):
+        self.machine, self.plan = machine, plan
+        steps = [machine.once(step, lambda step=step: step.emit(machine)) for step in plan.steps]
+
+        def run(count: jit.Value) -> None:
+            with jit.loop(count):
+                for step in steps:
+                    step()
+                machine.age.add(0, machine.age[0] >= 0)
+
+        self.run = machine.program.function(run, jit.INT)
+
+    def work(self, memory: jit.Memory) -> float:
+        assert self.machine.program.work is not None
+        return float(memory[self.machine.program.work][0])
+
+    def warm_up(self, memory: jit.Memory, done: int, stop: int, total: int) -> None:
+        """Run sweeps `done..stop` of a warm-up, tuning the steps at the end of each window."""
+        for window, share in enumerate(WINDOW_ENDS):
+            end = round(share * total)
+            if done < min(end, stop):
+                memory.call(self.run, min(end, stop) - done)
+                done = min(end, stop)
+                if done == end:
+                    for step in self.plan.steps:
+                        step.tune(memory, window)
+
+    def end_warm_up(self, memory: jit.Memory) -> None:
+        memory[self.machine.age][0] = -1

@@ -1,0 +1,228 @@
+"""A graph's state in native memory, and the loops that evaluate expressions on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sympy import Expr
+
+from ppl import jit
+from ppl.algebra import Emitter, Log
+from ppl.distributions import Drawn
+from ppl.graph import Column, Factor, Graph, Pick, Read, Table, leaves, reads
+from ppl.graph.rows import Array, at, compact
+from ppl.symbolic.conditionals import cell_reads, entries
+
+VALUE, LOG, LOG1M = range(3)
+_FEWEST_VECTOR_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The rows `start..stop` of a table, or those that these places of `index` name."""
+
+    start: jit.Operand
+    stop: jit.Operand
+    typical: float  # number of rows
+    index: jit.Array | None = None
+
+    def one_at_a_time(self) -> Extent:
+        return replace(self, typical=1)
+
+
+class Machine:
+    """Each cell has a value. A positive unknown also keeps log x, and one in the unit interval
+    log(1 - x), because x itself may have rounded them away."""
+
+    def __init__(self, graph: Graph, checked: bool = False):
+        self.graph = graph
+        self.program = jit.Program(checked, metered=True)
+        ranges, scalar = graph.ranges, np.bincount(graph.lead)[graph.lead] == 1
+        positive = ranges.open & (ranges.low >= 0) & graph.unknown
+        self.kept = (graph.unknown, positive, positive & scalar & (ranges.high <= 1))
+        with np.errstate(all="ignore"):
+            ends = [1 + int(np.flatnonzero(mask).max(initial=0)) for mask in self.kept[1:]]
+            fills = (
+                graph.values,
+                np.log(graph.values[: ends[0]]),
+                np.log1p(-graph.values[: ends[1]]),
+            )
+        self.planes = tuple(self.program.buffer(len(fill), fill=fill) for fill in fills)
+        self.value = self.planes[VALUE]
+        self._status = self.program.buffer(4)
+        self._columns: dict[Any, tuple[Any, Callable[[jit.Value], jit.Value]]] = {}
+        self._functions: dict[Any, jit.Function] = {}
+
+    # One number each: warm-up sweeps done (-1 afterwards), divergences, whether an audit failed.
+    @property
+    def age(self) -> jit.Array:
+        return self._status
+
+    @property
+    def divergences(self) -> jit.Array:
+        return self._status.at(1)
+
+    @property
+    def fault(self) -> jit.Array:
+        return self._status.at(2)
+
+    def scratch(self, size: int, kind: jit.Kind = jit.REAL, fill: Any = 0) -> jit.Array:
+        """A buffer that carries nothing from one sweep to the next."""
+        return self.program.buffer(size, kind, fill, keep=False)
+
+    def count(self, number: int) -> jit.Value:
+        return self.program.number(int(number))
+
+    def once(self, key: Any, body: Callable[..., Any], *kinds: jit.Kind) -> jit.Function:
+        """The function that is emitted the first time that a key is seen."""
+        if key not in self._functions:
+            self._functions[key] = self.program.function(body, *kinds)
+        return self._functions[key]
+
+    def holds(self, plane: int, cells: Array) -> bool:
+        """Whether a plane has the right number for all these cells."""
+        kept = self.kept[plane]
+        if plane == VALUE or kept[cells].all():
+            return True
+        last = np.flatnonzero(kept).max(initial=0)
+        return bool((kept[cells] | (self.graph.known[cells] & (cells <= last))).all())
+
+    def write(self, cells: Array, address: jit.Value, drawn: Drawn) -> None:
+        """Set one of these cells, and its logarithms where they are kept."""
+        self.value[address] = drawn.value
+        for plane, given, compute in (
+            (LOG, drawn.log, jit.log),
+            (LOG1M, drawn.log1m, lambda x: jit.log1p(-x)),
+        ):
+            kept = self.kept[plane][cells]
+            if kept.any():
+                last = np.flatnonzero(self.kept[plane]).max()
+                logarithm = compute(drawn.value) if given is None else given
+                if cells.max() <= last:
+                    self.planes[plane][address] = logarithm
+                else:
+                    with jit.when(address <= self.count(last)):
+                        self.planes[plane][address] = logarithm
+
+    def planes_of(self, cells: Array) -> list[jit.Array]:
+        return [
+            plane for k, plane in enumerate(self.planes) if k == VALUE or self.kept[k][cells].all()
+        ]
+
+    def column(self, values: Array, row: jit.Value, key: Any = None) -> jit.Value:
+        """A row's entry in a column. Constant and consecutive columns are not stored."""
+        key = id(values) if key is None else key
+        if key not in self._columns:
+            self._columns[key] = (values, self._encode(compact(values)))
+        return self._columns[key][1](row)
+
+    def _encode(self, values: Array) -> Callable[[jit.Value], jit.Value]:
+        if values.ndim == 0:
+            number = self.program.number(values.item())
+            return lambda _: number
+        if values.dtype.kind == "i" and (np.diff(values) == 1).all():
+            first = self.count(values[0])
+            return lambda row: row + first
+        return self.program.constant(values).__getitem__
+
+    def whole(self, rows: int) -> Extent:
+        return Extent(0, self.count(rows) if rows != 1 else 1, rows)
+
+    @contextmanager
+    def rows(self, extent: Extent) -> Iterator[jit.Value]:
+        if isinstance(extent.stop, int) and extent.stop == 1 and extent.index is None:
+            yield jit.integer(0)
+            return
+        scalar = extent.typical < _FEWEST_VECTOR_ROWS
+        with jit.lanes(extent.start, extent.stop, scalar=scalar) as row:
+            yield row if extent.index is None else extent.index[row]
+
+    @contextmanager
+    def each(self, table: Table, extent: Extent | None = None) -> Iterator[Row]:
+        with self.rows(extent or self.whole(table.rows)) as number:
+            yield Row(self, table, number)
+
+    def derived(
+        self, table: Table, node: Expr, compute: Callable[[], Array], row: jit.Value
+    ) -> jit.Value:
+        """A row's entry in a column that is worked out from the data once."""
+        key = (table, node)
+        return self.column(self._columns[key][0] if key in self._columns else compute(), row, key)
+
+
+class Row(Emitter):
+    """Emits expressions for one row of a table, or for a vector of rows."""
+
+    def __init__(self, machine: Machine, table: Table, number: jit.Value):
+        super().__init__(self._leaf)
+        self.machine, self.table, self.number = machine, table, number
+        self.given: dict[Expr, jit.Value] = {}
+
+    def supposing(self, given: dict[Expr, jit.Value]) -> Row:
+        """The same row, in which some leaves have other values."""
+        other = Row(self.machine, self.table, self.number)
+        other.given = self.given | given
+        other.values |= other.given
+        return other
+
+    def column(self, values: Array) -> jit.Value:
+        return self.machine.column(values, self.number)
+
+    def address(self, read: Expr) -> jit.Value:
+        """A leaf's entry: the cell for a read, and the number for a column."""
+        table, machine = self.table, self.machine
+        if not isinstance(read, Pick):
+            return self.column(table.columns[read])
+        source, offset = read.args
+        options, group = table.options[source], table.columns[source]
+        last = options.shape[1] - 1
+        if offset.is_Number:
+            chosen = min(max(int(offset), 0), last)
+            key = Pick(source, offset, evaluate=False), "entry"
+            return machine.derived(table, key, lambda: at(options[:, chosen], group), self.number)
+        place = jit.minimum(jit.maximum(jit.integer(self(offset)), 0), machine.count(last))
+        start = self.column(group) * machine.count(last + 1)
+        return machine.column(options.ravel(), start + place, (id(options), "options"))
+
+    def plane_of(self, node: Expr) -> tuple[int, Expr] | None:
+        """The plane and the read, if a node is a number that the state keeps."""
+        plane, read = VALUE, node
+        if isinstance(node, Log):
+            argument = node.args[0]
+            plane, read = (LOG1M, 1 - argument) if argument.is_Add else (LOG, argument)
+        source = read.args[0] if isinstance(read, Pick) else read
+        if not isinstance(source, Read) or read in self.given:
+            return None
+        return (plane, read) if self.machine.holds(plane, entries(self.table, read)) else None
+
+    def _leaf(self, node: Expr) -> jit.Value | None:
+        if not reads(node) and leaves(node):
+            if isinstance(node, Column):
+                return self.address(node)
+            return self.machine.derived(
+                self.table, node, lambda: self.table.evaluate(node), self.number
+            )
+        if kept := self.plane_of(node):
+            return self.machine.planes[kept[0]][self.address(kept[1])]
+        return self.address(node) if isinstance(node, Pick) else None
+
+    def log_density(self, factor: Factor) -> jit.Value:
+        """-inf where a check fails. NaN also stands for zero density."""
+        value = self(factor.density)
+        for check in factor.checks:
+            value = jit.select(self.condition(check.holds), value, -np.inf)
+        return value
+
+    def stored_nodes(self, expression: Expr, mask: Array) -> dict[Expr, tuple[int, Expr]]:
+        """The nodes of an expression that load a plane at cells of a mask."""
+        found = {}
+        for read in cell_reads(expression):
+            if read not in self.given and mask[entries(self.table, read)].any():
+                for node in (read, Log(read), Log(1 - read)):
+                    if kept := self.plane_of(node):
+                        found[node] = kept
+        return found

@@ -1,0 +1,219 @@
+"""Derives the full conditional of continuous scalar unknowns from the factors that read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sympy import Expr, S
+
+from ppl.algebra import And, Less, LessEqual, pretty
+from ppl.graph import Factor, Graph, Leaf, Pick, Read, Table, leaves, nodes, reads, rewrite
+from ppl.graph.rows import Array, classes, distinct, full
+from ppl.symbolic.families import Family, X, recognise
+from ppl.symbolic.statistics import Splitter
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a derivation or a step does not apply."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """What the rows of a factor say about the cells that `x` reads in them.
+
+    Each row adds `coefficients[statistic]` to the log density, and requires `a + b·x ≥ 0` for each
+    (a, b) in `limits`.
+    """
+
+    factor: Factor
+    x: Expr
+    coefficients: dict[Expr, Expr]
+    limits: tuple[tuple[Expr, Expr], ...]
+
+
+@dataclass(frozen=True)
+class Conditional:
+    family: Family
+    contributions: tuple[Contribution, ...]
+
+
+def text_of(expression: Expr) -> str:
+    """An expression in the user's own names."""
+
+    def name(node: Expr) -> str | None:
+        source = node.args[0] if isinstance(node, Pick) else node
+        return source.label if isinstance(source, Leaf) else None
+
+    return pretty(expression, name)
+
+
+def cell_reads(*expressions: Expr) -> list[Expr]:
+    """The reads in some expressions, with a pick standing for the leaf that it picks from."""
+    every = nodes(*expressions)
+    picks = [node for node in every if isinstance(node, Pick) and isinstance(node.args[0], Read)]
+    picked = {pick.args[0] for pick in picks}
+    return [*(node for node in every if isinstance(node, Read) and node not in picked), *picks]
+
+
+def source_of(read: Expr) -> Read:
+    return read.args[0] if isinstance(read, Pick) else read
+
+
+def entries(table: Table, read: Expr) -> Array:
+    """The cells that a read can mean: a matrix with a row for each row, or for each group."""
+    source = source_of(read)
+    return (
+        table.options[source] if source in table.options else table.columns[source].reshape(-1, 1)
+    )
+
+
+def touching(factor: Factor, mask: Array) -> list[Expr]:
+    """The reads of a factor that can mean a cell of the mask."""
+    return [r for r in cell_reads(*factor.expressions) if mask[entries(factor.table, r)].any()]
+
+
+def substitute(factor: Factor, replacements: dict[Expr, Expr]) -> Factor:
+    return factor.mapped(lambda expression: rewrite(expression, replacements.get))
+
+
+def unaliased(factor: Factor, mask: Array) -> Iterator[Factor]:
+    """Divide the rows, so that two leaves never read the same cell of a mask in one row."""
+    plain = [read for read in touching(factor, mask) if isinstance(read, Read)]
+    if len(plain) < 2:
+        yield factor
+        return
+    cells = np.stack(np.broadcast_arrays(*(factor.table.columns[read] for read in plain)), axis=-1)
+    cells = np.where(mask[cells], cells, -1 - np.arange(len(plain))).reshape(-1, len(plain))
+    if (np.diff(np.sort(cells, axis=1), axis=1) != 0).all():
+        yield factor
+        return
+    first_equal = np.stack([np.argmax(cells == cells[:, [k]], axis=1) for k in range(len(plain))])
+    _, pattern = distinct(first_equal, len(cells))
+    for rows in classes(full(pattern, len(factor))):
+        same = first_equal[:, rows[0] % len(cells)]
+        yield substitute(
+            factor.take(rows), {read: plain[k] for read, k in zip(plain, same, strict=True)}
+        )
+
+
+def factors_for(graph: Graph, cells: Array, moved: Array) -> Iterator[Factor]:
+    """The factors of these cells' full conditionals. A node in a cycle has declared its own."""
+    if not graph.cyclic[cells].any():
+        yield from graph.factors_reading(moved)
+        return
+    own, cycles = graph.mask(graph.lead[cells]), np.unique(graph.rank[cells])
+    for factor in graph.factors_reading(moved):
+        if (outside := ~np.isin(graph.rank[factor.owners], cycles)).any():
+            yield factor.where(outside)
+    for factor in graph.conditionals:
+        if own[factor.owners].any():
+            yield factor.where(own[factor.owners])
+
+
+def derive(graph: Graph, cells: Array) -> Conditional | Refusal:
+    """The family of each of these cells given all others, or the term that stands in the way."""
+    mask, moved = graph.mask(cells), graph.moved_by(cells)
+    contributions = []
+    for whole in factors_for(graph, cells, moved):
+        if indirect := touching(whole, moved & ~mask):
+            return Refusal(f"it acts through {text_of(indirect[0])}")
+        for factor in unaliased(whole, mask):
+            found = touching(factor, mask)
+            if _picks_overlap(factor.table, found):
+                return Refusal("an unknown index may choose an element that is also used directly")
+            for x in found:
+                if (rows := _own_rows(graph, factor, x, mask)) is None:
+                    continue
+                contribution = _contribution(graph, rows, x)
+                if isinstance(contribution, Refusal):
+                    return contribution
+                contributions.append(contribution)
+    return _identify(graph, cells, contributions)
+
+
+def _picks_overlap(table: Table, found: list[Expr]) -> bool:
+    if len(found) < 2 or not any(isinstance(read, Pick) for read in found):
+        return False
+    options = np.concatenate([np.unique(entries(table, read)) for read in found])
+    return len(np.unique(options)) < len(options)
+
+
+def _own_rows(graph: Graph, factor: Factor, x: Expr, mask: Array) -> Factor | None:
+    if isinstance(x, Pick):
+        return factor
+    cells = full(factor.table.columns[x], len(factor))
+    rows = mask[cells]
+    declared = graph.cyclic[cells] & (graph.rank[cells] == graph.rank[factor.owners])
+    rows &= ~declared | (graph.lead[cells] == factor.owners)
+    return factor.where(rows) if rows.any() else None
+
+
+def splitter(graph: Graph, table: Table, x: Expr) -> Splitter:
+    def two_values(leaf: Leaf) -> int | None:
+        if not leaf.is_integer or leaf in table.options:
+            return None
+        low, high = graph.ranges.of(table, leaf)
+        return int(low.min()) if high.max() - low.min() <= 1 else None
+
+    return Splitter(x, two_values)
+
+
+def _contribution(graph: Graph, factor: Factor, x: Expr) -> Contribution | Refusal:
+    split = splitter(graph, factor.table, x)
+    terms = split(factor.density)
+    for statistic in terms:
+        if statistic != 1 and leaves(rewrite(statistic, {x: S.One}.get)):
+            return Refusal(f"its log density has the term {text_of(statistic)}")
+    coefficients = {rewrite(s, {x: X}.get): c for s, c in terms.items() if s != 1}
+    limits = []
+    for check in factor.checks:
+        for condition in check.holds.args if isinstance(check.holds, And) else [check.holds]:
+            if source_of(x) not in reads(condition):
+                continue
+            ordered = isinstance(condition, Less | LessEqual)
+            margin = split(condition.args[1] - condition.args[0]) if ordered else {condition: S.One}
+            if not set(margin) <= {S.One, x}:
+                return Refusal(f"its support is cut by {text_of(condition)}")
+            limits.append((margin.get(S.One, S.Zero), margin.get(x, S.Zero)))
+    return Contribution(factor, x, coefficients, tuple(limits))
+
+
+def _identify(
+    graph: Graph, cells: Array, contributions: list[Contribution]
+) -> Conditional | Refusal:
+    statistics = dict.fromkeys(s for each in contributions for s in each.coefficients)
+    low, high = graph.ranges.low[cells], graph.ranges.high[cells]
+    family = recognise(statistics, low.min(), high.max())
+    if family is None:
+        name = Leaf(f"{graph.names_of(cells)[0]}#")
+        listed = ", ".join(text_of(s.xreplace({X: name})) for s in statistics)
+        return Refusal(
+            f"no family has the statistics {listed}" if listed else "its density is flat"
+        )
+    conditional = Conditional(family, tuple(contributions))
+    cut = any(each.limits for each in contributions)
+    if family.name == "Beta":
+        proper = not (cut or low.max() > 0 or high.min() < 1) or all(
+            _extreme(graph, conditional, statistic, 0) > -1 for statistic in family.statistics
+        )
+    else:
+        bounded = cut or (low.max() > 0 if family.name == "InverseGamma" else high.min() < np.inf)
+        proper = not bounded or _extreme(graph, conditional, family.statistics[1], 1) <= 0
+    return (
+        conditional if proper else Refusal(f"it is {family.name} only for some values of the rest")
+    )
+
+
+def _extreme(graph: Graph, conditional: Conditional, statistic: Expr, end: int) -> float:
+    """The least (end 0) or greatest (end 1) coefficient that any row can give a statistic."""
+    ends = [
+        graph.ranges.of(each.factor.table, each.coefficients[statistic])[end].ravel()
+        for each in conditional.contributions
+        if statistic in each.coefficients
+    ]
+    return float((np.min, np.max)[end](np.concatenate([[0.0], *ends])))
