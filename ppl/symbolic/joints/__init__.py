@@ -1,0 +1,1 @@
+"""The parts of `ppl.symbolic.cycles`: Brook's lemma in general, and matrices for Gaussian cycles."""
