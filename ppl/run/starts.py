@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from ppl.errors import SamplingError
 from ppl.graph import Definition, ScalarDraw
 from ppl.graph.build import factor_of
 from ppl.graph.rows import Array
+from ppl.run.starts_box import Box
 from ppl.steps.computing import compute
+from ppl.steps.constraints import constraints_of
 from ppl.steps.machine import Extent, Machine, Row
 from ppl.steps.scales import Scale, by_shape
 from ppl.steps.sequence import Sequence, selected
@@ -58,11 +61,21 @@ class Starter:
                 jit.break_if((attempt == 1) & ~(here < level.value - _PLAUSIBLE) & (here > -np.inf))
                 level.value = here
 
+    @cached_property
+    def _box(self) -> Box:
+        graph = self.machine.graph
+        return Box(graph, constraints_of(graph, graph.active_factors))
+
     def start(self, memory: jit.Memory, inits: Mapping[str, Array]) -> None:
         graph = self.machine.graph
-        for _ in range(_ATTEMPTS):
+        for attempt in range(_ATTEMPTS):
             memory.call(self._draw)
             state = memory[self.machine.value]
+            if attempt:
+                cells = np.flatnonzero(graph.unknown & graph.active & graph.ranges.whole)
+                state[cells] = np.clip(state[cells], self._box.low[cells], self._box.high[cells])
+                for each in selected(graph.computed, graph.live):
+                    state[each.outputs] = each.evaluate(state)
             if all(
                 np.isfinite(f.table.evaluate(f.density, state)).all()
                 and all(f.table.evaluate(c.holds, state).all() for c in f.checks)
