@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import ppl
 from ppl.cli.status import Status
-from ppl.errors import Notice, UsageError
+from ppl.errors import ConvergenceWarning, Notice, UsageError
 
 if TYPE_CHECKING:
     from ppl.model.fit import Fit
@@ -102,20 +102,22 @@ def _cluster(address: str | None) -> Iterator[Any]:
 def _run(arguments: Namespace, run: Callable[..., Fit], **keywords: Any) -> Status:
     is_saved_run = (arguments.out or "").lower().endswith(".nc")
     keywords |= _picked(arguments, "draws ess jobs quiet")
+    if sys.stdout.isatty() and not arguments.json:
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The summary says the same.
     with _cluster(arguments.scheduler) as executor:
         fit = run(executor=executor, checkpoint=arguments.out if is_saved_run else None, **keywords)
-    status = _deliver(fit, arguments, is_saved_run and not arguments.log_likelihood)
+    status = _deliver(fit, arguments)
     if fit.interrupted and is_saved_run:
         print(f"'ppl resume {arguments.out}' goes on from here", file=sys.stderr)
     return Status.INTERRUPTED if fit.interrupted else status
 
 
-def _deliver(fit: Fit, arguments: Namespace, saved: bool = False) -> Status:
+def _deliver(fit: Fit, arguments: Namespace) -> Status:
     """Write the files, then print the summary, which a fault in writing does not lose."""
     from ppl.results import write_plot
 
     try:
-        if arguments.out is not None and not saved:
+        if arguments.out is not None and (arguments.log_likelihood or not fit.checkpointed):
             fit.save(arguments.out, arguments.log_likelihood)
         if arguments.coda is not None:
             fit.save_coda(arguments.coda)

@@ -26,7 +26,7 @@ _SHOWN = 20  # elements of each array
 def _elements(name: str, values: Any) -> Iterator[tuple[str, float]]:
     array = np.asarray(values, float)
     for flat in np.flatnonzero(~np.isnan(array)):
-        yield element_name(name, array.shape, flat), float(array.flat[flat])
+        yield element_name(name, array.shape, int(flat)), float(array.flat[flat])
 
 
 @dataclass(frozen=True)

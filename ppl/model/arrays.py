@@ -15,8 +15,6 @@ def nested(values: ArrayLike) -> Any:
     numbers = np.where(finite, array, 0)
     if (numbers == np.round(numbers)).all() and (abs(numbers) < 2**53).all():
         numbers = numbers.astype(np.int64)
-    return (
-        numbers.tolist()
-        if finite.all()
-        else np.where(finite, numbers.astype(object), None).tolist()
-    )
+    objects = np.array(numbers, object)
+    objects[~finite] = None
+    return objects.tolist()

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ppl import results
 from ppl.errors import ConvergenceWarning, DataError, Notice, UsageError, suggest
 from ppl.results import Comparison, Likelihood, Quantity, Record, Summary
@@ -42,7 +40,7 @@ def draws_of(quantities: Mapping[str, Quantity], text: str) -> Floats:
     from ppl.run.monitors import select
 
     elements = select(text, indexes, quantity.shape, quantity.labels)
-    return quantity.draws[(slice(None), slice(None), *np.unravel_index(elements, quantity.shape))]
+    return quantity.draws.reshape(*quantity.draws.shape[:2], quantity.free.size)[..., elements]
 
 
 class Fit(Mapping[str, Floats]):
@@ -54,6 +52,7 @@ class Fit(Mapping[str, Floats]):
         self, record: Record, summary: Summary | None = None, posterior: Posterior | None = None
     ):
         self.record, self._summary, self._posterior = record, summary, posterior
+        self.checkpointed = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fit, (self.record, self._summary)
@@ -116,16 +115,18 @@ class Fit(Mapping[str, Floats]):
     def conclude(self, options: Options) -> None:
         """Save the last checkpoint, and warn of draws that should not be trusted."""
         if options.checkpoint is not None:
-            self.save(options.checkpoint)
+            from ppl.run.driver import save_checkpoint
+
+            self.checkpointed = save_checkpoint(self.record, options.checkpoint)
         if self.interrupted:
             count = self.record.draw_count
             warnings.warn(f"interrupted after {count:,} draws a chain", Notice, stacklevel=3)
         elif options.check and not self.converged:
-            lines = [self.summary().verdict.message]
             if self.capped:
                 sweeps = self.record.warmup + self.record.draw_count * self.record.thin
-                lines.append(f"The run stopped at its cap, after {sweeps:,} sweeps a chain.")
-            warnings.warn("\n".join(lines), ConvergenceWarning, stacklevel=3)
+                message = f"the run stopped at its cap, after {sweeps:,} sweeps a chain"
+                warnings.warn(message, Notice, stacklevel=3)
+            warnings.warn(self.summary().verdict.message, ConvergenceWarning, stacklevel=3)
 
     def resume(self, **options: Any) -> Fit:
         """A longer fit: to a new total of `draws`, to `ess`, or else to where this one was going.
@@ -214,7 +215,8 @@ def compare(*fits: Any, **named: Any) -> Comparison:
     Each is a fit or its file. Give them in turn, in a list, by keyword or in a mapping by name.
     """
     if len(fits) == 1 and isinstance(fits[0], Mapping) and not isinstance(fits[0], Fit):
-        fits, named = (), {str(name): fit for name, fit in fits[0].items()} | named
+        named = {str(name): fit for name, fit in fits[0].items()} | named
+        fits = ()
     elif len(fits) == 1 and isinstance(fits[0], list | tuple):
         fits = tuple(fits[0])
     names = [fit.record.model_name if isinstance(fit, Fit) else str(fit) for fit in fits]

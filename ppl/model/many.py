@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
+import signal
+import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
@@ -39,8 +42,7 @@ def sample_many(program: Program, datasets: Any, keywords: dict[str, Any]) -> li
         progress = stack.enter_context(closing(Progress(options.quiet)))
         executor = options.executor
         if executor is None:
-            executor = ThreadPoolExecutor(options.jobs or available_cores())
-            stack.callback(executor.shutdown, wait=False)
+            executor = stack.enter_context(_own_executor(options.jobs, len(tasks)))
         futures = stack.enter_context(submitted(executor, _fit, tasks))
         try:
             for future in futures:
@@ -50,6 +52,18 @@ def sample_many(program: Program, datasets: Any, keywords: dict[str, Any]) -> li
             fits += [SamplingError("the fit was interrupted")] * (len(tasks) - len(fits))
     _warn(fits, options.check)
     return fits
+
+
+def _own_executor(jobs: int | None, tasks: int) -> Executor:
+    """Much of a small fit is Python, which only processes can run at once.
+
+    They are forked, since any other way to start them would run the user's script again.
+    """
+    jobs = max(1, min(jobs or available_cores(), tasks))
+    if jobs == 1 or sys.platform != "linux" or multiprocessing.current_process().daemon:
+        return ThreadPoolExecutor(jobs)
+    context = multiprocessing.get_context("fork")
+    return ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
 
 
 def _seeds(seed: int) -> Iterator[int]:

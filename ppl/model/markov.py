@@ -78,7 +78,7 @@ def power_iteration(matrix: Floats, start: Any = None, tolerance: Any = None) ->
         raise UsageError(f"the start must be {count} probabilities that sum to 1")
     for _ in range(MOST_STEPS):
         trace.append(trace[-1] @ matrix)
-        if np.linalg.norm(trace[-1] - trace[-2]) <= tolerance:
+        if np.linalg.norm(trace[-1] - trace[-2]) <= float(tolerance):
             return np.array(trace)
         # Checking against the last power of two finds a cycle of any length (Brent 1980).
         earlier = trace[(1 << (len(trace) - 1).bit_length() - 1) - 1]

@@ -12,6 +12,7 @@ from typing import Any
 
 from ppl.errors import DataError, Notice, UsageError
 from ppl.results import Record, Summary, save
+from ppl.results.files import PathLike
 from ppl.run.crews import Inits, Threads, Workers, available_cores, one_blas_thread, uninterrupted
 from ppl.run.legs import WarmUp
 from ppl.run.options import DEFAULT_ESS, Options
@@ -74,6 +75,16 @@ def resume(posterior: Posterior, record: Record, options: Options) -> tuple[Reco
         return run.finish()
 
 
+def save_checkpoint(record: Record, path: PathLike) -> bool:
+    """Whether the run could be saved. A full disk must not cost the draws that are in memory."""
+    try:
+        save(record, path)
+    except UsageError as error:
+        warnings.warn(f"no checkpoint was saved: {error.cause}", Notice, stacklevel=1)
+        return False
+    return True
+
+
 def _snapshot(record: Record, chain: int) -> dict[str, Any]:
     prefix = f"{chain}/"
     stored = record.checkpoint.items()
@@ -127,7 +138,7 @@ class _Run:
 
     def _warm_up(self) -> None:
         course = self.course
-        _, nothing = self.store.next_leg(0)
+        _, nothing = self.store.next_leg(0, 0)
 
         def done(sweeps: int) -> None:
             course.warmed += sweeps
@@ -150,8 +161,9 @@ class _Run:
 
         while left := course.goal - store.at.count:
             with uninterrupted():
-                store.make_way()
-            leg, harvests = store.next_leg(min(left, 1 + int(self._leg_sweeps) // store.at.thin))
+                store.make_way(course.goal)
+            most = min(left, 1 + int(self._leg_sweeps) // store.at.thin)
+            leg, harvests = store.next_leg(most, course.goal)
             count, began = len(harvests[0].draws), time.monotonic()
             self.crew.walk(leg, harvests, partial(done, count))
             self._after_leg(count * leg.thin, began)
@@ -182,14 +194,10 @@ class _Run:
     def _after_leg(self, sweeps: int, began: float) -> None:
         now = time.monotonic()
         fitting = sweeps * self.crew.leg_seconds / max(now - began, 1e-6)
-        self._leg_sweeps = max(
-            1.0, min(fitting, _LEG_GROWTH * max(sweeps, self._leg_sweeps / _LEG_GROWTH))
-        )
+        trusted = max(self._leg_sweeps, _LEG_GROWTH * sweeps)
+        self._leg_sweeps = max(1.0, min(fitting, trusted))
         if self._path is not None and now >= self._next_save:
-            try:
-                save(self._record(interrupted=True), self._path)
-            except UsageError as error:
-                warnings.warn(f"no checkpoint was saved: {error.cause}", Notice, stacklevel=1)
+            save_checkpoint(self._record(interrupted=True), self._path)
             cost = time.monotonic() - now
             self._next_save = now + max(CHECKPOINT_SECONDS, cost / _CHECKPOINT_SHARE)
 

@@ -14,6 +14,7 @@ import numpy as np
 from ppl.graph.rows import Array
 from ppl.run.program import Engine
 from ppl.run.sampler import Chain
+from ppl.run.streams import side_stream
 
 _SCRATCH_VALUES = 1 << 18
 
@@ -44,10 +45,17 @@ class Draws:
     stops: range
 
     def walk(self, engine: Engine, chain: Chain, harvest: Harvest) -> None:
+        columns = engine.monitors.state_columns
+        if columns is not None:
+            self._draw(engine, chain, harvest, 0, len(harvest.draws))
+            harvest.states[...] = harvest.draws[self.stops.start - 1 :: self.stops.step, columns]
+            return
         done = 0
         for number, stop in enumerate(self.stops):
             self._draw(engine, chain, harvest, done, stop)
-            harvest.states[number] = chain.state()[: engine.unknowns]
+            # So that the draws do not depend on which states are kept.
+            with side_stream(chain.memory.generator):
+                harvest.states[number] = chain.state()[: engine.unknowns]
             done = stop
         if done < len(harvest.draws):
             self._draw(engine, chain, harvest, done, len(harvest.draws))

@@ -127,6 +127,7 @@ class Monitors:
     """A recorded row holds the cells of `stored`, those of `running`, and what the deviance reads.
 
     A stored draw has `width` numbers: the cells of `stored`, then the deviance if it is followed.
+    If every unknown is stored, `state_columns` picks a full state from a draw.
     """
 
     def __init__(self, graph: Graph, names: tuple[str, ...] | None):
@@ -151,6 +152,10 @@ class Monitors:
             self._all.append(deviance)
         self.cells = np.concatenate(parts)
         self.width = self.copied + bool(self.observations)
+        column_of = np.full(graph.size, -1)
+        column_of[self.cells[: self.copied]] = np.arange(self.copied)
+        columns = column_of[graph.unknown]
+        self.state_columns = columns if (columns >= 0).all() else None
 
     @property
     def numbers_per_draw(self) -> int:

@@ -49,7 +49,7 @@ def _values_read(node: tree.Expression) -> set[str]:
 
 
 def _ancestors(name: str, parents: dict[str, set[str]]) -> set[str]:
-    found, pending = set(), [name]
+    found, pending = set[str](), [name]
     while pending:
         new = parents.get(pending.pop(), set()) - found
         found |= new
@@ -58,11 +58,13 @@ def _ancestors(name: str, parents: dict[str, set[str]]) -> set[str]:
 
 
 def unobserving(posterior: Posterior, names: Collection[str]) -> Posterior:
-    """The same model with these arrays wholly missing."""
+    """The same model with the observations in these arrays missing."""
     if not names:
         return posterior
-    data = posterior.graph.data
-    blanks = {name: np.full(data.arrays[name].shape, np.nan) for name in names}
+    graph, data, blanks = posterior.graph, posterior.graph.data, {}
+    for name in names:
+        drawn = graph.drawn[graph.variables[name].cells].reshape(data.arrays[name].shape)
+        blanks[name] = np.where(drawn, np.nan, data.arrays[name])
     return posterior.program.given_again(
         replace(data, arrays=data.arrays | blanks), posterior.number
     )

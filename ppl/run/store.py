@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from ppl.run.program import Engine
 MOST_STATES = 1000
 STATE_BYTES = 2**27
 _BATCHES = 4
+_FORESIGHT = 8
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Store:
         self._divergences = np.empty((chains, 0), np.int32)
         self._states = np.empty((chains, self._most_states, engine.unknowns))
         shape = (chains, _BATCHES, 3, self.monitors.running_width)
-        require_memory(np.prod(shape), "the running moments", "name fewer arrays with --monitor")
+        require_memory(math.prod(shape), "the running moments", "name fewer arrays with --monitor")
         self._moments = np.zeros(shape)
 
     def reserve(self, goal: int) -> None:
@@ -55,12 +57,11 @@ class Store:
             self._draws = lengthened(self._draws, used, goal)
             self._divergences = lengthened(self._divergences, used, goal)
 
-    def next_leg(self, most: int) -> tuple[Draws, list[Harvest]]:
+    def next_leg(self, most: int, goal: int) -> tuple[Draws, list[Harvest]]:
         """A leg of up to `most` draws, and its place in the store. `advance` must follow it."""
         at = self.at
         kept = at.count // at.stride
-        # A leg ends with the draw whose state would not fit.
-        stop = min(at.count + most, (self._most_states + 1) * at.stride - 1)
+        stop = min(at.count + most, self._last_draw_at_stride(goal))
         batch = min(at.seen // at.batch_length, _BATCHES - 1)
         if self.monitors.running:
             stop = min(stop, at.count + (batch + 1) * at.batch_length - at.seen)
@@ -76,10 +77,15 @@ class Store:
         ]
         return Draws(at.thin, stops), harvests
 
-    def make_way(self) -> None:
+    def _last_draw_at_stride(self, goal: int) -> int:
+        """A stride too short for the goal is given up early, as most of its states would go."""
+        last = (self._most_states + 1) * self.at.stride - 1
+        return goal if goal <= last else last // _FORESIGHT
+
+    def make_way(self, goal: int) -> None:
         """Space out the states and batches, if the next draw would find them full."""
         at = self.at
-        if (at.count + 1) // at.stride > self._most_states:
+        while at.count >= self._last_draw_at_stride(goal):
             self._drop_odd_states()
         if self.monitors.running and at.seen == _BATCHES * at.batch_length:
             for chain in self._moments:

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import ppl
+
+TEXT = """
+for j in 1:max(group) { a[j] ~ Normal(0, 3) }
+b ~ Normal(0, 2)
+y ~ Normal(a[group] + b * x, 0.5)
+"""
+DATA = {"group": list("ppqqrr"), "x": [0, 1, 0, 1, 0, 1], "y": [0.1, 1.2, 2.1, 2.9, -2.0, -0.8]}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ppl.compile(TEXT)
+
+
+@pytest.fixture(scope="module")
+def fit(model):
+    return model.sample(DATA, seed=1, thin=10, draws=1000)
+
+
+def assert_normal(draws, mean, variance):
+    count = len(draws)
+    assert (abs(draws.mean(axis=0) - mean) < 4 * np.sqrt(variance / count)).all()
+    assert (abs(draws.var(axis=0) / variance - 1) < 4 * np.sqrt(2 / count)).all()
+
+
+def exact_prediction(design):
+    fitted = np.column_stack([np.repeat(np.eye(3), 2, axis=0), DATA["x"]])
+    covariance = np.linalg.inv(np.diag([1 / 9] * 3 + [1 / 4]) + 4 * fitted.T @ fitted)
+    mean = covariance @ fitted.T @ DATA["y"] * 4
+    return design @ mean, np.diag(design @ covariance @ design.T) + 0.25
+
+
+def test_the_prior_predictive_ignores_the_observations(model):
+    simulation = model.simulate(DATA, draws=4000, seed=1)
+    assert_normal(simulation["y"], 0, 9.25 + 4 * np.array(DATA["x"]))
+    assert "4,000 draws from the prior predictive" in str(simulation)
+
+
+def test_parameters_given_as_data_are_held(model):
+    simulation = model.simulate(DATA, set={"a": [1, 2, 3], "b": 10}, seed=1)
+    assert_normal(simulation["y"], [1, 11, 2, 12, 3, 13], 0.25)
+
+
+def test_the_posterior_predictive_replicates_the_data(model, fit):
+    design = np.column_stack([np.repeat(np.eye(3), 2, axis=0), DATA["x"]])
+    simulation = model.simulate(fit=fit, seed=1)
+    assert_normal(simulation["y"], *exact_prediction(design))
+    np.testing.assert_array_equal(model.simulate(DATA, fit=fit, seed=1)["y"], simulation["y"])
+
+
+def test_new_covariates_use_the_saved_labels(model, fit, tmp_path):
+    fit.save(tmp_path / "run.nc")
+    simulation = model.simulate({"group": ["q", "q"], "x": [5, 0]}, fit=tmp_path / "run.nc", seed=1)
+    assert_normal(simulation["y"], *exact_prediction(np.array([[0, 1, 0, 5], [0, 1, 0, 0]])))
+    with pytest.raises(ppl.DataError, match="label 's'"):
+        model.simulate({"group": ["s"], "x": [0]}, fit=fit)
+
+
+def test_a_new_level_is_drawn_from_its_prior(model, fit):
+    assert_normal(model.simulate({"group": [4], "x": [0]}, fit=fit, seed=1)["y"], 0, 9.25)
+
+
+def test_gaps_in_new_outcomes_are_forecast():
+    model = ppl.compile(
+        "d ~ Normal(1, 0.001)\nfor t in 2:length(y) { y[t] ~ Normal(y[t-1] + d, 1) }"
+    )
+    fit = model.sample({"y": [0, 1, 5]}, seed=1)
+    forecast = model.simulate({"y": [0, 1, 5, None, None]}, fit=fit, seed=1)["y"]
+    assert (forecast[:, 2] == 5).all()
+    assert_normal(forecast[:, 3:], [6, 7], np.array([1, 2]))
+    assert_normal(model.simulate(fit=fit, seed=1)["y"][:, 1:], [1, 2], np.array([1, 2]))
+
+
+def test_pointwise_log_likelihood(fit):
+    at = fit.record.state_draws
+    mean = fit["a"][:, at][..., [0, 0, 1, 1, 2, 2]] + fit["b"][:, at, None] * DATA["x"]
+    np.testing.assert_allclose(fit.log_likelihood()["y"], stats.norm.logpdf(DATA["y"], mean, 0.5))
+    assert fit.likelihood().latent == ()
+
+
+def test_log_likelihood_of_mixtures_and_multivariate_nodes():
+    model = ppl.compile(
+        "m[1:2] ~ Normal([0, 4], 1)\n"
+        "for i in 1:3 { z[i] ~ Categorical([1, 1]); y[i] ~ Normal(m[z[i]], 1) }\n"
+        "for i in 1:2 { v[i, 1:2] ~ MvNormal(m, [[2, 1], [1, 2]]) }"
+    )
+    y, v = [0.0, 2.0, 5.0], np.array([[0.0, 3.0], [1.0, 4.0]])
+    fit = model.sample({"y": y, "v": v}, draws=20, warmup=20, seed=1, check=False)
+    likelihood, m = fit.likelihood(), fit["m"]
+    chosen = np.take_along_axis(m, fit["z"].astype(int) - 1, axis=2)
+    np.testing.assert_allclose(likelihood.values["y"], stats.norm.logpdf(y, chosen))
+    exact = stats.multivariate_normal(cov=[[2, 1], [1, 2]]).logpdf(v - m[:, :, None])
+    np.testing.assert_allclose(likelihood.values["v"], exact)
+    assert likelihood.latent == ("z",)
+
+
+def test_comparison_prefers_the_model_with_groups(fit):
+    pooled = ppl.compile("m ~ Normal(0, 3)\ny ~ Normal(m, 0.5)").sample({"y": DATA["y"]}, seed=1)
+    assert ppl.compare(pooled=pooled, grouped=fit).best == "grouped"
+    assert ppl.compare([pooled, fit]).best == "model (2)"
+    assert fit.to_arviz(log_likelihood=True)["log_likelihood"]["y"].shape == (4, 250, 6)
