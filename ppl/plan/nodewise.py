@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-
 from ppl.graph import ArrayDraw, Draw, Graph
 from ppl.graph.rows import Array, classes
+from ppl.steps.arrays import ArrayGibbs, ArrayMetropolis
 from ppl.steps.enumeration import Enumeration, value_count
 from ppl.steps.gibbs import Gibbs
 from ppl.steps.metropolis import Metropolis
@@ -18,12 +18,17 @@ _FEW_VALUES = 40
 
 
 def groups(graph: Graph, mask: Array) -> Iterator[tuple[Draw, Array]]:
-    """The unknowns of a mask, divided by statement and so that one piece of code serves each part."""
+    """The unknowns of a mask, divided by statement and so that one piece of code serves each part.
+
+    Constrained nodes come whole. Those that are discrete or partly observed are left out.
+    """
     for draw in sorted(graph.draws, key=lambda draw: graph.rank[draw.outputs[0, 0]]):
-        cells = draw.outputs[mask[draw.outputs] & graph.unknown[draw.outputs]]
-        if is_constrained(draw) and len(cells):
-            yield draw, cells
+        if is_constrained(draw):
+            whole = mask[draw.outputs].any(axis=1) & graph.unknown[draw.outputs].all(axis=1)
+            if whole.any() and not draw.form.discrete:
+                yield draw, draw.outputs[whole].ravel()
             continue
+        cells = draw.outputs[mask[draw.outputs] & graph.unknown[draw.outputs]]
         for rows in classes(2 * shape_of(graph, cells) + graph.cyclic[cells]):
             yield draw, cells[rows]
 
@@ -36,11 +41,17 @@ def is_constrained(draw: Draw) -> bool:
 
 
 def exact_step(graph: Graph, draw: Draw, cells: Array) -> Step | Refusal:
-    if is_constrained(draw):
-        return Refusal("its elements are tied together")
+    if isinstance(draw, ArrayDraw) and is_constrained(draw):
+        return ArrayGibbs.applies(graph, draw, cells)
     if graph.ranges.whole[cells].all():
         return Enumeration.applies(graph, cells)
     return Gibbs.applies(graph, cells)
+
+
+def metropolis_step(graph: Graph, draw: Draw, cells: Array) -> Step:
+    if isinstance(draw, ArrayDraw) and is_constrained(draw):
+        return ArrayMetropolis(graph, draw, cells)
+    return Metropolis(graph, cells)
 
 
 def best_step(graph: Graph, draw: Draw, cells: Array) -> Step:
@@ -51,7 +62,7 @@ def best_step(graph: Graph, draw: Draw, cells: Array) -> Step:
         step = Refusal("it has too many values to try")
     if isinstance(step, Step):
         return step
-    walk = Metropolis(graph, cells)
+    walk = metropolis_step(graph, draw, cells)
     walk.reason = step.reason
     return walk
 
