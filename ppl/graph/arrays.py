@@ -13,7 +13,7 @@ from ppl import algebra
 from ppl.graph import reductions, references
 from ppl.graph import rows as rowwise
 from ppl.graph.definitions import Application
-from ppl.graph.rows import ONE, ZERO, Array, Position, Shape, at, compact, each_at, full, size_of
+from ppl.graph.rows import ONE, ZERO, Array, Position, Shape, full, size_of
 from ppl.graph.scope import Scope, Value, describe, require_uniform
 from ppl.syntax import tree
 
@@ -144,6 +144,19 @@ def _components(scope: Scope, node: tree.Call, position: Position) -> Value:
     return np.asarray(float(connected_components(pairs, directed=False)[0]))
 
 
+def _nonzero_shape(scope: Scope, node: tree.Call) -> Shape:
+    kept, parent = scope.nonzero(node.arguments[0])
+    return (np.bincount(parent[kept], minlength=scope.rows),)
+
+
+def _nonzero(scope: Scope, node: tree.Call, position: Position) -> Value:
+    """The indexes of a vector's elements, but for those that the data make 0."""
+    first, group = scope.distinct(node)
+    kept, parent = scope.take(first).nonzero(node.arguments[0])
+    starts, chosen = np.searchsorted(parent, group), np.flatnonzero(kept)
+    return chosen[np.searchsorted(chosen, starts) + position[0]] - starts + 1.0
+
+
 def _reduction(operation: str) -> ArrayFunction:
     def value(scope: Scope, node: tree.Call, position: Position) -> Value:
         (array,) = node.arguments
@@ -173,23 +186,27 @@ def _routine(name: str) -> ArrayFunction:
         flat = sum(place * side**power for power, place in enumerate(position[::-1]))
         if original is not None and name == "inverse":
             return scope.read(scope.builder.label(node), original[group, flat])
-        undone = original is not None and name == "logdet"
-        outputs = _applied(scope, node, name, side, original if undone else inputs)
+        sign = 1
+        if original is not None and name == "logdet":
+            inputs, sign = original, -1
+        outputs = _applied(scope, node, name, side, inputs)
         result = scope.read(scope.builder.label(node), outputs[group, flat])
-        if isinstance(result, np.ndarray) and np.isnan(result).any():
-            row = int(np.argmax(np.isnan(result)))
-            raise scope.error(
-                node.arguments[0], f"this {_DEMANDS.get(name, 'must be finite')}", row
-            )
-        return -result if undone else result
+        if not isinstance(result, np.ndarray):
+            return sign * result
+        if np.isnan(result).any():
+            (argument,) = node.arguments
+            cause = f"'{scope.builder.label(argument)}' {_DEMANDS.get(name, 'must be finite')}"
+            raise scope.gap(argument, cause, np.isnan(result))
+        return np.asarray(sign * result)
 
     return ArrayFunction(1, 1, shape, value)
 
 
 _DEMANDS = {
-    "inverse": "matrix must be invertible",
-    "logdet": "matrix must be symmetric and positive definite",
-    "stationary": "matrix must have rows that sum to 1, and one closed class of states",
+    "inverse": "must be invertible",
+    "logdet": "must be symmetric and positive definite",
+    "eigenvalues": "must be symmetric",
+    "stationary": "must have rows that sum to 1, and one closed class of states",
 }
 
 
@@ -200,8 +217,7 @@ def _applied(scope: Scope, node: tree.Call, name: str, side: int, inputs: Array)
         place = builder.place(node)
         outputs = builder.cells.allocate(len(inputs) * side**routine.result_rank, place)
         outputs = builder.remembered[key] = outputs.reshape(len(inputs), -1)
-        builder.definitions.append(Application(outputs, place, name, routine, side, inputs))
-        builder.settle(builder.definitions[-1])
+        builder.add(Application(outputs, place, name, routine, side, inputs))
         if name == "inverse":
             builder.inverted[outputs.tobytes()] = inputs
     return builder.remembered[key]
@@ -230,6 +246,7 @@ ARRAY_FUNCTIONS: dict[str, ArrayFunction] = {
     "dim": ArrayFunction(
         1, 1, lambda s, n: (np.asarray(max(len(s.shape(n.arguments[0])), 1)),), _dim
     ),
+    "#nonzero": ArrayFunction(1, 1, _nonzero_shape, _nonzero),
     "components": ArrayFunction(2, 2, _scalar, _components),
     "@": ArrayFunction(2, 2, reductions.product_shape, _product),
     **{name: _reduction(operation) for name, operation in reductions.OPERATIONS.items()},

@@ -71,6 +71,18 @@ class Arrows:
         reached[breadth_first_order(rooted, size, return_predecessors=False)] = True
         return reached[: self.cells]
 
+    def depths(self, among: Array, limit: int) -> Array | None:
+        """The longest path from each cell of an acyclic mask, or None if one exceeds the limit."""
+        _, rank = connected_components(self.matrix, connection="strong")
+        starts, heads = self.matrix.indptr, self.matrix.indices
+        vertices = np.concatenate([np.flatnonzero(among), np.arange(self.cells, len(rank))])
+        depth = np.zeros(len(rank), np.int64)
+        for vertex in vertices[np.argsort(rank[vertices])].tolist():
+            depth[vertex] = depth[heads[starts[vertex] : starts[vertex + 1]]].max(initial=0) + 1
+            if depth[vertex] > limit:
+                return None
+        return depth[: self.cells]
+
     def components(self) -> tuple[Array, Array]:
         """A rank for each cell, above that of all it reads outside its cycle, and who is in one.
 

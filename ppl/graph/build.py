@@ -10,16 +10,21 @@ import numpy as np
 from sympy import Expr
 
 from ppl.data import Dataset
+from ppl.distributions import ArrayForm
 from ppl.errors import DataError, Error, ModelError
-from ppl.graph import guards, names
+from ppl.graph import calls, guards, names, settling
+from ppl.graph.array_draws import add_arrays
 from ppl.graph.arrows import Arrows
 from ppl.graph.builder import Builder
-from ppl.graph.definitions import Check, Definition, Draw, Factor, Formula, ScalarDraw
-from ppl.graph.draws import Nodes, support_checks
+from ppl.graph.censoring import Censoring
+from ppl.graph.choices import without_idle_picks
+from ppl.graph.definitions import Definition, Factor, Formula, ScalarDraw
+from ppl.graph.draws import Nodes, add_scalars, factor_of
 from ppl.graph.graph import Graph, cells_read
-from ppl.graph.ranges import Ranges, specialise
+from ppl.graph.ranges import Ranges, specialise, zero_wins
 from ppl.graph.rows import Array, full
-from ppl.graph.table import Column, Link, Table, reads
+from ppl.graph.scope import Scope
+from ppl.graph.table import Link, Table, reads
 from ppl.syntax import tree
 
 Kind = TypeVar("Kind", bound=Definition)
@@ -27,6 +32,7 @@ Kind = TypeVar("Kind", bound=Definition)
 
 def build(reading: tree.Reading, data: Dataset) -> Graph:
     """Observed values are folded into their readers, unless that would hide a cycle."""
+    names.check_labels(reading, data)
     try:
         builder = Builder(reading, data)
         if suspects := frozenset(builder.circular & set(data.arrays)):
@@ -48,12 +54,10 @@ def _assemble(builder: Builder) -> Graph:
     cells, layout = builder.cells, builder.layout
     variables = {name: v for name in layout.statements if (v := layout.variable(name))}
     names.attach_labels(builder.reading, builder.data, variables)
-    size = cells.size
-    values, known = cells.values[:size].copy(), cells.known[:size].copy()
-    unsettled = ((each, ~known[each.outputs[:, 0]]) for each in builder.definitions)
-    computed = [d if m.all() else d.take(np.flatnonzero(m)) for d, m in unsettled if m.any()]
-    drawn, lead = np.zeros(size, bool), np.arange(size)
-    for outputs in [*(d.outputs for d in nodes.draws), *(o for o, _ in nodes.observed_arrays)]:
+    values, known = cells.values[: cells.size].copy(), cells.known[: cells.size].copy()
+    computed = settling.unsettled(builder.definitions, known)
+    drawn, lead = np.zeros(cells.size, bool), np.arange(cells.size)
+    for outputs in [*(draw.outputs for draw in nodes.draws), *nodes.undrawn]:
         drawn[outputs], lead[outputs] = True, outputs[:, :1]
     defined = known | drawn
     for definition in computed:
@@ -65,35 +69,53 @@ def _assemble(builder: Builder) -> Graph:
     ranges = _ranges(nodes, computed, values, known)
 
     def finish(table: Table, expression: Expr) -> Expr:
-        return ranges.sharpen(table, guards.unguarded(expression))
+        plain = without_idle_picks(table, guards.unguarded(expression))
+        return zero_wins(table, ranges.sharpen(table, plain))
 
     computed = [_mapped(each, finish) for each in computed]
-    draws = [_mapped(each, finish) for each in nodes.draws]
-    parents, rank, cyclic, active = _structure(size, nodes, draws, computed, known)
+    nodes.draws = [_mapped(each, finish) for each in nodes.draws]
+    nodes.factors = [_finished(factor, finish) for factor in nodes.factors]
+    nodes = _censored(nodes, computed, Censoring.find(nodes, values, known, ranges))
+    parents, rank, cyclic, active = _structure(nodes, computed, known)
     graph = Graph(
-        builder.data, variables, values, known, drawn, lead, ranges, draws, computed, [], [],
+        builder.data, variables, values, known, drawn, lead, ranges, nodes.draws, computed, [], [],
         parents, rank, cyclic, active[lead],
     )  # fmt: skip
     _refuse_circular_formulas(graph)
-    factors = [_finished(factor, finish) for factor in nodes.factors]
-    factors += [factor_of(draw) for draw in draws if isinstance(draw, ScalarDraw)]
-    graph.factors = [part for factor in factors for part in _checked(graph, factor)]
     graph.guards = [left for guard in pending if (left := guards.unproven(guard, ranges))]
+    scalars = (factor_of(draw) for draw in nodes.draws if isinstance(draw, ScalarDraw))
+    graph.factors = [part for f in (*nodes.factors, *scalars) for part in _checked(graph, f)]
     return graph
 
 
 def _lower(builder: Builder) -> Nodes:
     nodes = Nodes()
-    variables = [v for name in builder.order if (v := builder.layout.variable(name))]
-    for variable in variables:
-        for site in variable.sites:
-            builder.define(site)
-    while sum(map(builder.settle, builder.definitions)):
-        pass
-    sites = [site for v in variables for site in v.sites if isinstance(site.statement, tree.Draw)]
+    sites = [
+        site for name in builder.order if (v := builder.layout.variable(name)) for site in v.sites
+    ]
+    for site in sites:
+        builder.define(site)
+    settling.settle_all(builder.cells, builder.definitions)
     for site in sorted(sites, key=lambda site: site.statement.span.start):
-        nodes.add(builder, site)
+        if isinstance(statement := site.statement, tree.Draw):
+            applied = calls.resolve(statement.distribution)
+            instances = Scope(builder, site.counters, Table(site.instances))
+            with builder.working_on(statement):
+                if isinstance(applied.form, ArrayForm):
+                    add_arrays(nodes, instances, site, applied.form, applied.arguments)
+                else:
+                    add_scalars(nodes, instances, site, statement.distribution)
+    settling.settle_all(builder.cells, builder.definitions)
     return nodes
+
+
+def _censored(nodes: Nodes, computed: list[Definition], censoring: Censoring) -> Nodes:
+    """Split every censored value, and then only those that this leaves to be drawn forward."""
+    if not censoring.candidates.any():
+        return nodes
+    hopeful = censoring.split(nodes, censoring.candidates)
+    *_, active = _structure(hopeful, computed, censoring.known)
+    return censoring.split(nodes, censoring.candidates & ~active)
 
 
 def _expressions(definition: Definition) -> tuple[Expr, ...]:
@@ -128,6 +150,9 @@ def _ranges(nodes: Nodes, computed: list[Definition], values: Array, known: Arra
     low, high = np.where(known, values, -np.inf), np.where(known, values, np.inf)
     blank = np.zeros(len(values), bool)
     ranges = Ranges(low, high, known & (values == np.round(values)), blank.copy(), blank.copy())
+    is_computed = blank
+    for definition in computed:
+        is_computed[definition.outputs] = True
     for draw in nodes.draws:
         cells = draw.outputs[~known[draw.outputs]]
         ranges.whole[cells] = draw.form.discrete
@@ -137,7 +162,8 @@ def _ranges(nodes: Nodes, computed: list[Definition], values: Array, known: Arra
             ranges.attained[cells] = not any(map(reads, ends))
         else:
             weights = draw.arguments[0]
-            ranges.attained[cells] = not (known[weights] & (values[weights] == 0)).any()
+            positive = np.where(known[weights], values[weights] > 0, ~is_computed[weights])
+            ranges.attained[cells] = draw.form.name == "Categorical" and positive.all()
     supports = [
         replace(each, lower=guards.unguarded(each.lower), upper=guards.unguarded(each.upper))
         for each in nodes.supports
@@ -147,40 +173,34 @@ def _ranges(nodes: Nodes, computed: list[Definition], values: Array, known: Arra
 
 
 def _structure(
-    size: int, nodes: Nodes, draws: list[Draw], computed: list[Definition], known: Array
+    nodes: Nodes, computed: list[Definition], known: Array
 ) -> tuple[Arrows, Array, Array, Array]:
     """The arrows to parents, the cells' ranks, who is in a cycle, and who is active.
 
     The bounds of a constraint are evidence about them, and are not parents.
     """
-    readers: list[tuple[Array, Iterable[Link]]] = [
-        (each.outputs, each.links()) for each in computed
-    ]
-    evidence = [np.zeros(0, int), *(outputs[:, 0] for outputs, _ in nodes.observed_arrays)]
-    undrawn = np.zeros(size, bool)
+    readers: list[tuple[Array, Iterable[Link]]] = [(d.outputs, d.links()) for d in computed]
+    evidence = [np.zeros(0, int), *(outputs[:, 0] for outputs in nodes.undrawn)]
+    undrawn = np.zeros(len(known), bool)
     undrawn[np.concatenate(evidence)] = True
     for factor in nodes.factors:
-        if undrawn[factor.owners[0]]:
+        if factor.evidence:
+            evidence.append(cells_read(factor.links))
+        elif undrawn[factor.owners[0]]:
             readers.append((factor.owners[:, None], factor.links))
-    for draw in draws:
+    for draw in nodes.draws:
         links = draw.links()
         if isinstance(draw, ScalarDraw) and not draw.form.normalised:
             pairs = zip(draw.form.parameters, draw.arguments, strict=True)
-            links = draw.table.links(
-                *(a for name, a in pairs if not name.startswith("constrained"))
-            )
+            links = draw.table.links(*(a for p, a in pairs if not p.startswith("constrained")))
             evidence.append(cells_read(draw.links()))
         readers.append((draw.outputs, links))
         forward = draw.form.normalised and draw.form.draw is not None
         evidence.append(draw.outputs[known[draw.outputs].any(axis=1) | (not forward), 0])
-    parents = Arrows(size, readers)
+    parents = Arrows(len(known), readers)
     rank, cyclic = parents.components()
-    return (
-        parents,
-        rank,
-        cyclic,
-        parents.upstream(np.concatenate([*evidence, np.flatnonzero(cyclic)])),
-    )
+    active = parents.upstream(np.concatenate([*evidence, np.flatnonzero(cyclic)]))
+    return parents, rank, cyclic, active
 
 
 def _refuse_circular_formulas(graph: Graph) -> None:
@@ -194,23 +214,6 @@ def _refuse_circular_formulas(graph: Graph) -> None:
                 variable.sites[variable.site[flat]].statement.span,
                 "'=' states what a value is and never changes it: use a new name, or an index",
             )
-
-
-def factor_of(draw: ScalarDraw) -> Factor:
-    """The log density of scalar nodes, with all that must hold for it to be valid."""
-    form = draw.form
-    given = dict(zip(form.parameters, zip(draw.texts, draw.arguments, strict=True), strict=True))
-    checks = []
-    for requirement in form.requirements:
-        text, argument = given[requirement.parameter]
-        name = requirement.parameter.rpartition("_")[2]
-        subject = f"its {name}" if text == name else f"'{text}' as its {name}"
-        checks.append(Check(draw.bind(requirement.holds), subject, argument, requirement.text))
-    ends = draw.bind(form.lower), draw.bind(form.upper)
-    checks += support_checks(form, draw.x, *ends, isinstance(draw.x, Column))
-    return Factor(
-        draw.table, draw.bind(form.log_density), tuple(checks), draw.outputs[:, 0], draw.span
-    )
 
 
 def _checked(graph: Graph, factor: Factor) -> Iterator[Factor]:
@@ -227,9 +230,11 @@ def _checked(graph: Graph, factor: Factor) -> Iterator[Factor]:
     if not needed and factor.density == 0:
         return
     for part in specialise(replace(factor, checks=tuple(needed))):
-        if not reads(part.density):
-            impossible = full(~(part.table.evaluate(part.density) > -np.inf), len(part))
-            for row in np.flatnonzero(impossible)[:1]:
+        if graph.known[cells_read(map(part.table.link, reads(part.density)))].all():
+            density = full(part.table.evaluate(part.density, graph.values), len(part))
+            if not part.checks and not density.any():
+                continue
+            for row in np.flatnonzero(~(density > -np.inf))[:1]:
                 inputs = graph.inputs_of(part, row, part.density, graph.values)
                 cause = f"{graph.node_name(part.owners[row])} has zero probability"
                 raise DataError(cause, part.span, f"here {inputs}" if inputs else None)

@@ -10,12 +10,12 @@ import numpy as np
 
 from ppl import algebra
 from ppl.data import Dataset
-from ppl.errors import ModelError, Span
-from ppl.graph import arrays, functions, macros, probabilities, references, reductions, statements
+from ppl.errors import Span
+from ppl.graph import arrays, functions, macros, probabilities, references, settling, statements
 from ppl.graph.choices import IndexUse
-from ppl.graph.definitions import Application, Definition, Formula, Reduction
+from ppl.graph.definitions import Definition
 from ppl.graph.layout import Layout
-from ppl.graph.rows import Array, Position, Shape, at, compact, each_at, full
+from ppl.graph.rows import Array, Position, Shape, compact, each_at
 from ppl.graph.scope import Scope, Split, Value, broadcast_shapes, require_uniform
 from ppl.graph.table import Table
 from ppl.graph.variables import Cells, Site
@@ -25,7 +25,7 @@ _DEEPEST = 8  # definitions written out inside each other; the next is read from
 
 
 class Builder:
-    """The state of one pass over a model. Observed values of `opaque` variables are not folded in."""
+    """One pass over a model. Observed values of `opaque` variables are not folded in."""
 
     def __init__(self, reading: tree.Reading, data: Dataset, opaque: frozenset[str] = frozenset()):
         self.reading, self.data, self.opaque = reading, data, opaque
@@ -35,7 +35,6 @@ class Builder:
         self.remembered: dict[Any, Array] = {}
         self.inverted: dict[bytes, Array] = {}
         self.written_out: dict[Any, Value] = {}
-        self.choosing = False
         self.statement: Span | None = None
         by_name: dict[str, list[statements.Placed]] = {}
         for placed in statements.flatten(reading.statements):
@@ -49,12 +48,13 @@ class Builder:
         self._defining: list[Site] = []
 
     def _varying_names(self, by_name: dict[str, list[statements.Placed]]) -> set[str]:
-        """The names that may depend on an unknown."""
+        """The names that may depend on an unknown, or on a recursion that is not yet run."""
 
         def unknown(name: str) -> bool:
             complete = name in self.data.arrays and not np.isnan(self.data.arrays[name]).any()
             drawn = any(isinstance(placed.statement, tree.Draw) for placed in by_name[name])
-            return name in self.opaque or (drawn and not complete)
+            recursive = name in self.circular and not complete
+            return name in self.opaque or recursive or (drawn and not complete)
 
         varying = set(filter(unknown, by_name))
         uses = {
@@ -93,18 +93,9 @@ class Builder:
 
     @contextmanager
     def working_on(self, statement: tree.Draw | tree.Assign) -> Iterator[None]:
-        before = self.statement, self.choosing
-        self.statement, self.choosing = statement.span, False
+        before, self.statement = self.statement, statement.span
         yield
-        self.statement, self.choosing = before
-
-    @contextmanager
-    def among_options(self) -> Iterator[None]:
-        before, self.choosing = self.choosing, True
-        try:
-            yield
-        finally:
-            self.choosing = before
+        self.statement = before
 
     def shape(self, scope: Scope, node: tree.Expression) -> Shape:
         key = (node, id(scope.counters))
@@ -169,7 +160,7 @@ class Builder:
         test, *branches = node.arguments
         condition = scope.broadcast(test, position)
         if isinstance(condition, np.ndarray):
-            (which,) = require_uniform(condition == 0)
+            (which,) = require_uniform(np.asarray(condition == 0))
             return scope.broadcast(branches[which], position)
         values = (scope.symbolic(branch, scope.broadcast(branch, position)) for branch in branches)
         return algebra.IfElse(condition, *values)
@@ -187,7 +178,7 @@ class Builder:
             return np.asarray(0.0)
         operands = (scope.symbolic(node, value) for node, value in zip(nodes, values, strict=True))
         result = functions.ELEMENTWISE[function].build(*operands)
-        return np.asarray(algebra.as_float(result)) if result.is_Number else result
+        return np.asarray(float(result)) if result.is_Number else result
 
     def _expanded(self, node: tree.Call) -> tree.Expression:
         if node not in self._macros:
@@ -224,38 +215,14 @@ class Builder:
                     part, site, each_at(site.position, rows)
                 )
             ):
-                if isinstance(value, np.ndarray):
-                    self.cells.fix(site.cells[rows], value)
-                else:
-                    cells = site.cells[rows, None]
-                    self.definitions.append(Formula(cells, statement.span, scope.table, value))
+                scope.assign(site.cells[rows], value, statement.span)
         self._defining.pop()
         site.finished = True
-        while site.stored and sum(map(self.settle, self.definitions[begin:])):
-            pass
+        if site.stored:
+            settling.settle_all(self.cells, self.definitions[begin:])
         site.stored |= site.depth >= _DEEPEST
 
-    def settle(self, definition: Definition) -> bool:
-        """Work out the units of a definition whose inputs are all known. True if there were any."""
-        cells = self.cells
-        ready = ~cells.known[definition.outputs[:, 0]]
-        for link in definition.links():
-            ready[link.rows[~cells.known[link.addresses].all(axis=1)[link.group]]] = False
-        if not ready.any():
-            return False
-        part = definition.take(np.flatnonzero(ready))
-        match part:
-            case Formula():
-                values = full(part.table.evaluate(part.value, cells.values), len(part))
-            case Reduction():
-                values = reductions.combine(part.operation, cells.values[part.inputs], part.offsets)
-            case Application():
-                shape = (len(part), *[part.side] * part.routine.rank)
-                values = part.routine.evaluate(cells.values[part.inputs].reshape(shape))
-        cells.fix(part.outputs, values.reshape(len(part), -1))
-        return True
-
-    def gap(self, error: ModelError) -> None:
-        """An undefined element is read. Among the options of an unknown index it may never be."""
-        if not self.choosing:
-            raise error
+    def add(self, definition: Definition) -> None:
+        """Store a value, and work it out where its inputs are known."""
+        self.definitions.append(definition)
+        settling.settle(self.cells, definition)

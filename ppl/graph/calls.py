@@ -75,9 +75,10 @@ def _wrapped(call: tree.Call) -> Applied:
     ends = [given[end][1] for end in ("lower", "upper") if end in given]
     if not ends:
         return inner
-    needs_cdf = call.function != "Constrained"
+    divides = call.function == "Truncated" and inner.form.normalised
+    needs_cdf = divides or call.function == "Censored"
     if not isinstance(inner.form, ScalarForm) or (needs_cdf and inner.form.log_cdf is None):
-        cause = f"{call.function} needs a scalar distribution with a CDF, and {inner.form.name} has none"
+        cause = f"{inner.form.name} cannot be bounded, as it is not a scalar with a CDF"
         raise ModelError(cause, call.span)
     form = WRAPPERS[call.function](inner.form, "lower" in given, "upper" in given)
     return Applied(form, (*inner.arguments, *ends))

@@ -5,7 +5,7 @@ Each is one statement, or one part of one, with a unit for each instance.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,8 +15,8 @@ from sympy import Expr
 
 from ppl.algebra import Routine
 from ppl.distributions import ArrayForm, ScalarForm
-from ppl.errors import Span
-from ppl.graph.rows import Array, offsets_of, repeat
+from ppl.errors import DataError, Error, Span
+from ppl.graph.rows import Array, combine, full, offsets_of, repeat
 from ppl.graph.table import Link, Table
 
 
@@ -37,6 +37,10 @@ class Definition:
     def take(self, units: Array) -> Self:
         raise NotImplementedError
 
+    def evaluate(self, state: Array) -> Array:
+        """What a computed definition writes, in the shape of `outputs`."""
+        raise NotImplementedError
+
 
 def _whole(inputs: Array, units: int) -> Link:
     """Units read rows of `inputs`, or all read its only row."""
@@ -53,6 +57,9 @@ class Formula(Definition):
 
     def take(self, units: Array) -> Self:
         return replace(self, outputs=self.outputs[units], table=self.table.take(units, self.value))
+
+    def evaluate(self, state: Array) -> Array:
+        return full(self.table.evaluate(self.value, state), len(self))[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +80,9 @@ class Reduction(Definition):
         inputs = self.inputs[self.offsets[units][parent] + within]
         return replace(self, outputs=self.outputs[units], inputs=inputs, offsets=offsets_of(counts))
 
+    def evaluate(self, state: Array) -> Array:
+        return combine(self.operation, state[self.inputs], self.offsets)[:, None]
+
 
 @dataclass(frozen=True, eq=False)
 class Application(Definition):
@@ -88,6 +98,10 @@ class Application(Definition):
 
     def take(self, units: Array) -> Self:
         return replace(self, outputs=self.outputs[units], inputs=self.inputs[units])
+
+    def evaluate(self, state: Array) -> Array:
+        stack = state[self.inputs].reshape(len(self), *[self.side] * self.routine.rank)
+        return self.routine.evaluate(stack).reshape(len(self), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,12 +155,18 @@ class Check:
     value: Expr | None
     complaint: str
 
+    def refusal(self, shown: str, place: Span, kind: type[Error] = DataError) -> Error:
+        """The error for a check on a node's own value, which has no subject."""
+        fix = "check the data, or choose a distribution that allows this value"
+        return kind(f"{shown} {self.complaint}", place, fix)
+
 
 @dataclass(frozen=True, eq=False)
 class Factor:
     """Terms of the joint log density, one for each row, and -inf where a check fails.
 
-    `owners` holds the first cell of the node that each row belongs to.
+    `owners` holds the first cell of the node that each row belongs to. A factor that is
+    `evidence` says where its owners lie, and so counts even though they are drawn forward.
     """
 
     table: Table
@@ -154,6 +174,7 @@ class Factor:
     checks: tuple[Check, ...]
     owners: Array
     span: Span
+    evidence: bool = False
 
     def __len__(self) -> int:
         return self.table.rows
@@ -170,6 +191,11 @@ class Factor:
         shown = (check.value for check in self.checks if check.value is not None)
         table = self.table.take(rows, *self.expressions, *shown)
         return replace(self, table=table, owners=self.owners[rows])
+
+    def mapped(self, change: Callable[[Expr], Expr]) -> Factor:
+        """The factor with its density and its conditions changed."""
+        checks = tuple(replace(check, holds=change(check.holds)) for check in self.checks)
+        return replace(self, density=change(self.density), checks=checks)
 
     def where(self, mask: Array) -> Factor:
         return self if mask.all() else self.take(np.flatnonzero(mask))

@@ -1,24 +1,20 @@
-"""Turns `~` statements into nodes."""
+"""Turns `~` statements with scalar distributions into nodes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
-import sympy
 from sympy import Expr
 
-from ppl.algebra import IsInteger, LessEqual
-from ppl.distributions import ArrayForm, ScalarForm
-from ppl.errors import Span
+from ppl.algebra import IsInteger, LessEqual, Predicate
+from ppl.distributions import ArrayForm, ScalarForm, truncated
 from ppl.graph import calls, macros, references
-from ppl.graph import rows as rowwise
-from ppl.graph.builder import Builder
-from ppl.graph.definitions import ArrayDraw, Check, Draw, Factor, ScalarDraw
-from ppl.graph.rows import Array, at, each_at, full
-from ppl.graph.scope import Scope, describe
-from ppl.graph.table import Column, Read, Table
+from ppl.graph.definitions import Check, Draw, Factor, ScalarDraw
+from ppl.graph.rows import Array, at, classes, each_at, full
+from ppl.graph.scope import Scope, Value, spell
+from ppl.graph.table import Column, Pick, Read, Table, reads
 from ppl.graph.variables import Site
 from ppl.syntax import tree
 
@@ -33,6 +29,19 @@ class Support:
     upper: Expr
 
 
+@dataclass(frozen=True)
+class Window:
+    """Observed nodes, `owners`, which say only that `cells` lie in (lower, upper].
+
+    The bounds are cells too, with -1 for none.
+    """
+
+    owners: Array
+    cells: Array
+    lower: Array
+    upper: Array
+
+
 @dataclass
 class Nodes:
     """The nodes of a model. Scalar draws get their factors later, when signs are known."""
@@ -40,151 +49,118 @@ class Nodes:
     draws: list[Draw] = field(default_factory=list)
     factors: list[Factor] = field(default_factory=list)
     supports: list[Support] = field(default_factory=list)
-    observed_arrays: list[tuple[Array, Span]] = field(default_factory=list)
+    undrawn: list[Array] = field(default_factory=list)  # observed nodes that have only factors
+    windows: list[Window] = field(default_factory=list)
+    # For each constrained form, the same form divided by its mass.
+    truncations: dict[ScalarForm, ScalarForm] = field(default_factory=dict)
 
-    def add(self, builder: Builder, site: Site) -> None:
-        assert isinstance(site.statement, tree.Draw)
-        with builder.working_on(site.statement):
-            applied = calls.resolve(site.statement.distribution)
-            instances = Scope(builder, site.counters, Table(site.instances))
-            if isinstance(applied.form, ArrayForm):
-                self._add_arrays(instances, site, applied.form, applied.arguments)
-            else:
-                self._add_scalars(instances, site, site.statement.distribution)
 
-    def _add_scalars(self, instances: Scope, site: Site, call: tree.Call) -> None:
-        target, cells = site.statement.target, instances.builder.cells
-        for argument in calls.resolve(call).arguments:
-            references.require_fit(instances, argument, target, site.shape)
-        for elements in rowwise.classes(cells.known[site.cells]):
-            observed = cells.known[site.cells[elements[0]]]
-            unconstrained = observed and call.function == "Constrained"
-            applied = calls.resolve(call.arguments[0] if unconstrained else call)
-            assert isinstance(applied.form, ScalarForm)
+def add_scalars(nodes: Nodes, instances: Scope, site: Site, call: tree.Call) -> None:
+    cells = instances.builder.cells
+    for argument in calls.resolve(call).arguments:
+        references.require_fit(instances, argument, site.statement.target, site.shape)
+    if call.function == "LogLikelihood":
+        cells.fix(site.cells[~cells.known[site.cells]], np.asarray(0.0))
+    for elements in classes(cells.known[site.cells]):
+        scope, observed = (
+            instances.take(site.instance[elements]),
+            cells.known[site.cells[elements[0]]],
+        )
+        if observed:  # BUGS ignores the constraints on an observation.
+            written = call.arguments[0] if call.function == "Constrained" else call
+            _add_elements(nodes, scope, site, elements, calls.resolve(written))
+        elif call.function in macros.OBSERVABLE:
+            _add_formula(scope, site, elements, calls.resolve(call))
+        else:
+            _add_elements(nodes, scope, site, elements, calls.resolve(call))
+            if call.function == "Constrained":
+                _note_truncation(nodes, call)
 
-            def build(
-                scope: Scope, rows: Array, chosen=elements, nodes=applied.arguments
-            ) -> tuple[Expr, ...]:
-                position = each_at(site.position, chosen[rows])
-                return tuple(
-                    scope.symbolic(n, references.fitted(scope, n, site, position)) for n in nodes
-                )
 
-            for scope, rows, arguments in instances.take(site.instance[elements]).pieces(build):
-                own, table, label = site.cells[elements[rows]], scope.table, target.span.text
-                x = (
-                    table.add(Column, label, cells.values[own])
-                    if observed
-                    else table.add(Read, label, own)
-                )
-                texts = tuple(argument.span.text for argument in applied.arguments)
-                draw = ScalarDraw(
-                    own[:, None], site.statement.span, applied.form, table, x, arguments, texts
-                )
-                self.draws.append(draw)
-                if not observed:
-                    ends = draw.bind(applied.form.lower), draw.bind(applied.form.upper)
-                    self.supports.append(Support(table, draw.outputs, *ends))
+def _fitted(site: Site, elements: Array, node: tree.Expression, scope: Scope, rows: Array) -> Value:
+    return references.fitted(scope, node, site, each_at(site.position, elements[rows]))
 
-    def _add_arrays(
-        self, instances: Scope, site: Site, form: ArrayForm, arguments: tuple[tree.Expression, ...]
-    ) -> None:
-        """Leading axes of the target, beyond the distribution's own, are run as loops."""
-        target, cells = site.statement.target, instances.builder.cells
-        batch = len(site.shape) - form.rank
-        if batch < 0:
-            wanted = "a vector" if form.rank == 1 else "a matrix"
-            example = f"{target.name}[{', '.join(['1:K'] * form.rank)}]"
-            cause = f"{form.name} gives {wanted}, but this target is {describe(site.shape)}"
-            raise instances.error(target, cause, help=f"write its ranges, as in '{example}'")
-        scope, parent, position = instances.expand(site.shape[:batch], target)
-        counters = [tree.Name(f"#node{axis}", target.span) for axis in range(batch)]
-        scope = scope.counting({c.name: p + 1 for c, p in zip(counters, position, strict=True)})
-        x = _trailing(scope, target, form.rank, counters, target)
-        ranks = form.parameters.values()
-        own = [
-            _trailing(scope, a, rank, counters, target)
-            for a, rank in zip(arguments, ranks, strict=True)
-        ]
-        sizes = full(rowwise.size_of(each_at(site.shape[batch:], parent)), scope.rows)
-        starts = rowwise.offsets_of(sizes)[:-1]
-        own, sides = _matched(scope, form, own, x)
-        known = np.concatenate([[0], np.cumsum(cells.known[site.cells])])
-        observed = known[starts + sizes] - known[starts] == sizes
-        for rows in rowwise.classes(
-            np.where(sizes > 0, 2 * full(sides, scope.rows) + observed, -1)
+
+def _add_formula(whole: Scope, site: Site, elements: Array, applied: calls.Applied) -> None:
+    formula = macros.observable(applied.form, applied.arguments)
+    for scope, rows, value in whole.pieces(partial(_fitted, site, elements, formula)):
+        scope.assign(site.cells[elements[rows]], value, site.statement.span)
+
+
+def _add_elements(
+    nodes: Nodes, whole: Scope, site: Site, elements: Array, applied: calls.Applied
+) -> None:
+    """Elements that are all observed, or all unknown."""
+    form, cells, statement = applied.form, whole.builder.cells, site.statement
+    assert isinstance(form, ScalarForm)
+    texts = tuple(argument.span.text for argument in applied.arguments)
+
+    def build(scope: Scope, rows: Array) -> tuple[Expr, ...]:
+        return tuple(
+            scope.symbolic(node, _fitted(site, elements, node, scope, rows))
+            for node in applied.arguments
+        )
+
+    for scope, rows, arguments in whole.pieces(build):
+        for symbol, node, argument in zip(
+            form.parameters.values(), applied.arguments, arguments, strict=True
         ):
-            if sizes[rows[0]]:
-                outputs = site.cells[starts[rows, None] + np.arange(sizes[rows[0]])]
-                self._add_array_nodes(
-                    scope.take(rows), site, form, own, x, outputs, int(at(sides, rows[0]))
-                )
+            _require_numbers(scope, node, argument, finite=bool(symbol.is_finite))
+        own, table, label = site.cells[elements[rows]], scope.table, statement.target.span.text
+        observed = cells.known[own[0]]
+        x = table.add(Column, label, cells.values[own]) if observed else table.add(Read, label, own)
+        draw = ScalarDraw(own[:, None], statement.span, form, table, x, arguments, texts)
+        nodes.draws.append(draw)
+        if not observed:
+            ends = draw.bind(form.lower), draw.bind(form.upper)
+            nodes.supports.append(Support(table, draw.outputs, *ends))
+        elif form.name == "Rounded":
+            _note_rounding(nodes, scope, draw)
 
-    def _add_array_nodes(
-        self,
-        scope: Scope,
-        site: Site,
-        form: ArrayForm,
-        arguments: list[tree.Expression],
-        x: tree.Expression,
-        outputs: Array,
-        side: int,
-    ) -> None:
-        builder, span, owners = scope.builder, site.statement.span, outputs[:, 0]
-        bound = macros.bindings(form, arguments, x)
-        ends = [
-            macros.instantiate(text, bound) if text else None for text in (form.lower, form.upper)
-        ]
-        self._add_requirements(scope, span, form, bound, owners)
-        inner, node, position = scope.expand(scope.shape(x), x)
 
-        def limits(part: Scope, rows: Array) -> list[Expr]:
-            place = each_at(position, rows)
-            return [
-                part.symbolic(end, part.broadcast(end, place)) if end else default
-                for end, default in zip([*ends, x], (-sympy.oo, sympy.oo, None), strict=True)
-            ]
+def _require_numbers(scope: Scope, node: tree.Expression, value: Expr, finite: bool) -> None:
+    """Refuse a parameter that the data make NaN whatever the unknowns are, or infinite."""
+    if isinstance(value, Predicate | Pick | Read) or getattr(value, "selects", False):
+        return
+    if reads(value):
+        for part in value.args:
+            _require_numbers(scope, node, part, finite=False)
+        return
+    numbers = scope.table.evaluate(value)
+    if (wrong := ~np.isfinite(numbers) if finite else np.isnan(numbers)).any():
+        row = int(np.argmax(wrong))
+        text = spell(
+            value.label if isinstance(value, Column) else node.span.text, scope.counters, row
+        )
+        fault = "not a number" if np.isnan(at(numbers, row)) else "infinite"
+        fix = "look for a division by 0, an overflow, or a log or root of a negative number"
+        raise scope.error(node, f"'{text}' is {fault}", row, fix)
 
-        for part, rows, (lower, upper, value) in inner.pieces(limits):
-            self.supports.append(Support(part.table, outputs.reshape(-1, 1)[rows], lower, upper))
-            checks = support_checks(form, value, lower, upper, builder.cells.known[outputs].any())
-            self.factors.append(Factor(part.table, sympy.S.Zero, checks, owners[node[rows]], span))
-        for text in form.terms:
-            term = macros.instantiate(text, bound)
-            inner, node, position = scope.expand(scope.shape(term), term)
-            for part, rows, value in inner.pieces(
-                lambda part, rows, term=term, position=position: part.value(
-                    term, each_at(position, rows)
-                )
-            ):
-                density = part.symbolic(term, value)
-                self.factors.append(Factor(part.table, density, (), owners[node[rows]], span))
-        if builder.cells.known[outputs].all() and site.statement.target.name not in builder.opaque:
-            self.observed_arrays.append((outputs, span))
-            return
-        stored = [_argument_cells(scope, argument) for argument in arguments]
-        for rows in rowwise.classes(
-            rowwise.distinct([sizes for sizes, _ in stored], scope.rows)[1]
-        ):
-            inputs = tuple(gather(rows) for _, gather in stored)
-            self.draws.append(ArrayDraw(outputs[rows], span, form, side, inputs))
 
-    def _add_requirements(
-        self,
-        scope: Scope,
-        span: Span,
-        form: ArrayForm,
-        bound: dict[str, tree.Expression],
-        owners: Array,
-    ) -> None:
-        for requirement in form.requirements:
-            holds = macros.instantiate(f"min({requirement.holds})", bound)
-            subject = ""
-            if requirement.parameter != "x":
-                subject = f"its {requirement.parameter} '{scope.builder.label(bound[requirement.parameter])}'"
-            for part, rows, value in scope.pieces(lambda part, _, holds=holds: part.value(holds)):
-                check = Check(part.symbolic(holds, value), subject, None, requirement.text)
-                self.factors.append(Factor(part.table, sympy.S.Zero, (check,), owners[rows], span))
+def _note_truncation(nodes: Nodes, call: tree.Call) -> None:
+    form, inner = calls.resolve(call).form, calls.resolve(call.arguments[0]).form
+    assert isinstance(form, ScalarForm) and isinstance(inner, ScalarForm)
+    if form is not inner and has_tails(inner):
+        sides = (f"constrained_{side}" in form.parameters for side in ("lower", "upper"))
+        nodes.truncations[form] = truncated(inner, *sides)
+
+
+def has_tails(form: ScalarForm) -> bool:
+    return form.normalised and form.log_cdf is not None and not form.mixed
+
+
+def _note_rounding(nodes: Nodes, scope: Scope, draw: ScalarDraw) -> None:
+    """Halves go up, so each bound is moved just below itself."""
+    (value, digits), table, cells = draw.arguments, draw.table, scope.builder.cells
+    if not isinstance(value, Read) or reads(digits):
+        return
+    owners, unit = draw.outputs[:, 0], 10.0 ** -table.evaluate(digits)
+    steps = cells.values[owners] / unit
+    if np.allclose(steps, np.round(steps), rtol=1e-12, atol=1e-12):
+        lower, upper = (cells.allocate(len(owners), draw.span) for _ in range(2))
+        for end, shift in ((lower, -0.5), (upper, 0.5)):
+            cells.fix(end, np.nextafter((np.round(steps) + shift) * unit, -np.inf))
+        nodes.windows.append(Window(owners, full(table.columns[value], len(owners)), lower, upper))
 
 
 def support_checks(
@@ -200,73 +176,20 @@ def support_checks(
     return tuple(checks)
 
 
-def _argument_cells(
-    scope: Scope, argument: tree.Expression
-) -> tuple[Array, Callable[[Array], Array]]:
-    """An argument's size in each row, and a function that gives its cells for rows of one size."""
-
-    def gather(rows: Array) -> Array:
-        cells, group = scope.take(rows).store_array(argument)
-        return cells[group] if len(cells) > 1 else cells
-
-    return rowwise.size_of(scope.shape(argument)), gather
+def factor_of(draw: ScalarDraw) -> Factor:
+    """The log density of scalar nodes, with all that must hold for it to be valid."""
+    form = draw.form
+    ends = draw.bind(form.lower), draw.bind(form.upper)
+    checks = parameter_checks(draw) + support_checks(form, draw.x, *ends, not reads(draw.x))
+    return Factor(draw.table, draw.bind(form.log_density), checks, draw.outputs[:, 0], draw.span)
 
 
-def _trailing(
-    scope: Scope, array: tree.Expression, rank: int, counters: list[tree.Name], target: tree.Target
-) -> tree.Expression:
-    """The last `rank` axes of an array. Those before them broadcast against the counters."""
-    shape = scope.shape(array)
-    extra = len(shape) - rank
-    if extra <= 0:
-        return array
-    long = [axis for axis, extent in enumerate(shape) if (extent != 1).any()]
-    one, whole = tree.Number(1, array.span), tree.Range(None, None, array.span)
-    if len(long) == rank and array is not target:
-        indexes = [whole if axis in long else one for axis in range(len(shape))]
-    else:
-        leading = ([None] * extra + counters)[len(counters) :]
-        if any(counter is None and axis in long for axis, counter in enumerate(leading)):
-            wanted = ("one number", "a vector", "a matrix")[rank]
-            raise scope.error(array, f"this must be {wanted}, but it is {describe(shape)}")
-        indexes = [c if c and axis in long else one for axis, c in enumerate(leading)] + [
-            whole
-        ] * rank
-        outer = scope.shape(target)[: len(counters)]
-        for axis, (length, needed) in enumerate(
-            zip(shape[:extra][::-1], outer[::-1], strict=False)
-        ):
-            if extra - 1 - axis in long and (length != needed).any():
-                cause = f"the shapes do not match: this is {describe(shape)}, and the target {describe(scope.shape(target))}"
-                raise scope.error(array, cause)
-    return tree.Call("element", (array, *indexes), array.span)
-
-
-def _matched(
-    scope: Scope, form: ArrayForm, arguments: list[tree.Expression], x: tree.Expression
-) -> tuple[list[tree.Expression], Array]:
-    """Check that the axes that must have one length do. A number stands for a constant vector."""
-    named = dict(zip(form.parameters, arguments, strict=True))
-    for name, rank in form.parameters.items():
-        argument, shape = named[name], scope.shape(named[name])
-        if rank == 1 and not shape:
-            length = tree.Call("length", (x,), x.span)
-            named[name] = tree.Call("rep", (argument, length), argument.span)
-        elif len(shape) < rank:
-            raise scope.error(
-                argument, f"the {name} of {form.name} must be a matrix, not {describe(shape)}"
-            )
-    first, *others = [x] * bool(form.rank) + [named[name] for name in form.sized]
-    side = scope.shape(first)[0]
-    for array in [first, *others]:
-        for extent in scope.shape(array):
-            if (extent != side).any():
-                row = int(np.argmax(extent != side))
-                raise scope.error(
-                    array,
-                    f"the shapes do not match: '{first.span.text}' is {describe(scope.shape(first), row)}"
-                    f" and '{array.span.text}' is {describe(scope.shape(array), row)}",
-                    row,
-                    f"for {form.name} all these axes must have one length",
-                )
-    return list(named.values()), side
+def parameter_checks(draw: ScalarDraw) -> tuple[Check, ...]:
+    names, checks = list(draw.form.parameters), []
+    for requirement in draw.form.requirements:
+        place = names.index(requirement.parameter)
+        text, name = draw.texts[place], requirement.parameter.rstrip("_").rpartition("_")[2]
+        subject = f"its {name}" if text == name else f"'{text}' as its {name}"
+        holds = draw.bind(requirement.holds)
+        checks.append(Check(holds, subject, draw.arguments[place], requirement.text))
+    return tuple(checks)

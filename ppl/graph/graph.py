@@ -37,7 +37,7 @@ def rows_reading(links: Iterable[Link], rows: int, cells: Array) -> Array:
     """A mask of the rows that read any cell of a mask."""
     reading = np.zeros(rows, bool)
     for link in links:
-        reading[link.rows[cells[link.addresses].any(axis=1)[link.group]]] = True
+        reading[link.reading(cells)] = True
     return reading
 
 
@@ -84,7 +84,7 @@ class Graph:
     def active_factors(self) -> list[Factor]:
         """The terms that steps see: those of active nodes that depend on some unknown."""
         varying = (factor for factor in self.factors if any(map(reads, factor.expressions)))
-        masks = ((factor, self.active[factor.owners]) for factor in varying)
+        masks = ((factor, self.active[factor.owners] | factor.evidence) for factor in varying)
         return [factor.where(mask) for factor, mask in masks if mask.any()]
 
     @cached_property
@@ -156,9 +156,8 @@ class Graph:
         node, table = self.node_name(int(factor.owners[row])), factor.table
         value = None if check.value is None else at(table.evaluate(check.value, state), row)
         if not check.subject:
-            shown = "" if value is None else f" = {value:g}"
-            fix = "check the data, or choose a distribution that allows this value"
-            return kind(f"{node}{shown} {check.complaint}", factor.span, fix)
+            shown = node if value is None else f"{node} = {value:g}"
+            return check.refusal(shown, factor.span, kind)
         shown = "" if value is None else f" is {value:g}, but"
         inputs = self.inputs_of(
             factor, row, check.holds if check.value is None else check.value, state

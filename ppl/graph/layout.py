@@ -14,7 +14,7 @@ from ppl.distributions import SIMPLEX, ArrayForm
 from ppl.errors import DataError, ModelError, suggest
 from ppl.graph import calls, references
 from ppl.graph.limits import require_room
-from ppl.graph.rows import ONE, Array, Shape, at, each_at, full
+from ppl.graph.rows import ONE, Array, Shape, at, full
 from ppl.graph.scope import Scope, broadcast_shapes, describe
 from ppl.graph.statements import Placed
 from ppl.graph.table import Table
@@ -212,7 +212,8 @@ class Layout:
         elif variable.size == 1:
             flat = np.zeros(len(site.instance), np.int64)
         else:
-            cause = f"'{variable.name}' has {len(variable.shape)} indexes elsewhere, and {len(indexes)} here"
+            counts = f"{len(indexes)} here and {len(variable.shape)} elsewhere"
+            cause = f"the number of indexes of '{variable.name}' is {counts}"
             raise ModelError(cause, target.span)
         site.cells = variable.start + flat
         scope = Scope(self.builder, site.counters, Table(site.instances)).take(site.instance)
@@ -229,8 +230,9 @@ class Layout:
             )
             raise scope.error(target, cause, help="index the target by the counter of every loop")
         if isinstance(site.statement, tree.Assign) and (clash := cells.known[site.cells]).any():
+            element = variable.element_name(flat[np.argmax(clash)])
             raise DataError(
-                f"{variable.element_name(flat[np.argmax(clash)])} is defined here and also given as data",
+                f"{element} is defined here and also given as data",
                 target.span,
                 "remove it from the data, or use '~' if it is observed",
             )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from ppl.errors import ModelError, Span
 
 MOST_ELEMENTS = 50_000_000  # in one array, loop nest or sum, and in the whole state
+LARGEST_INDEX = 2_000_000_000
+LONGEST_RECURSION = 30_000  # steps that are worked out from the data alone
 MOST_PIECES = 2_000  # differently shaped cases of one statement
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from ppl.distributions import ArrayForm
+from ppl.distributions import ArrayForm, ScalarForm
 from ppl.syntax import parse_expression, tree
 
 _SOURCE = "<built in>"
@@ -16,12 +16,19 @@ FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "mean": (("v",), "sum(v) / length(v)"),
     "sd": (("v",), "sqrt(sum((v - mean(v))^2) / (length(v) - 1))"),
     "softmax": (("v",), "exp(v - max(v)) / sum(exp(v - max(v)))"),
+    "equals": (("a", "b"), f"abs(a - b) < {16 * 2.0**-52!r}"),
     "inprod": (("a", "b"), "sum(a * b)"),
     "interp": (
         ("x", "xs", "ys"),
         "ys[1] + sum((ys[2:length(ys)] - ys[1:length(ys) - 1])"
         f" * min(max((x - xs[1:length(xs) - 1]) / {_SEGMENT}, 0), 1))",
     ),
+}
+# The distributions that only let a formula be observed, and those formulas.
+OBSERVABLE = {
+    "Interval": "sum(cuts < value)",
+    "Rounded": "round(value * 10^digits) / 10^digits",
+    "Sum": "value",
 }
 
 
@@ -65,6 +72,12 @@ def instantiate(text: str, bound: Mapping[str, tree.Expression]) -> tree.Express
         return bound[node.name] if isinstance(node, tree.Name) else None
 
     return transform(_parsed(text), rule)
+
+
+def observable(
+    form: ScalarForm | ArrayForm, arguments: Sequence[tree.Expression]
+) -> tree.Expression:
+    return instantiate(OBSERVABLE[form.name], dict(zip(form.parameters, arguments, strict=True)))
 
 
 def bindings(

@@ -13,11 +13,10 @@ import sympy
 from sympy import Expr
 
 from ppl import algebra
-from ppl.graph import reductions
 from ppl.graph.definitions import Application, Definition, Factor, Formula, Reduction
 from ppl.graph.draws import Support
-from ppl.graph.rows import Array, classes, compact, full
-from ppl.graph.table import Leaf, Read, Table, leaves, nodes, reads, rewrite, signs
+from ppl.graph.rows import Array, classes, combine, compact, full
+from ppl.graph.table import Column, Leaf, Pick, Read, Table, leaves, nodes, reads, rewrite, signs
 
 _MOST_PASSES = 30  # Each pass is sound, so stopping early only leaves some bounds wider.
 
@@ -70,7 +69,7 @@ class Ranges:
                     self.whole[cells] |= np.logical_and.reduceat(self.whole[inputs], offsets[:-1])
                     if operation != "*" or (self.low[inputs] >= 0).all():
                         ends = (self.low[inputs], self.high[inputs])
-                        low, high = (reductions.combine(operation, end, offsets) for end in ends)
+                        low, high = (combine(operation, end, offsets) for end in ends)
                         yield cells, low, high
                 case Application(routine=routine):
                     self.whole[definition.outputs] = routine.integer
@@ -112,6 +111,29 @@ class Ranges:
         else:
             low = high = np.nan_to_num(table.evaluate(condition))
         return full(low > 0, table.rows), full(high <= 0, table.rows)
+
+
+def zero_wins(table: Table, expression: Expr) -> Expr:
+    """Make 0 times an infinite logarithm 0, as in `y * log(p)` where both can be exactly 0."""
+
+    def may_be_infinite(node: Expr) -> bool:
+        if isinstance(node, algebra.Log | algebra.Log1p):
+            exact = any(not isinstance(leaf, Read) or leaf.is_integer for leaf in leaves(node))
+            return exact and not algebra.is_positive(node.args[0])
+        if node.is_Add or node.is_Mul or isinstance(node, algebra.IfElse | Pick):
+            return any(map(may_be_infinite, node.args))
+        if isinstance(node, Column):
+            return bool(np.isinf(table.options.get(node, table.columns[node])).any())
+        return node.is_Number and bool(node.is_infinite)
+
+    def rule(node: Expr) -> Expr | None:
+        if not node.is_Mul or not may_be_infinite(node):
+            return None
+        wild, tame = sympy.sift(node.args, may_be_infinite, binary=True)
+        term = sympy.Mul(*(zero_wins(table, part) for part in wild))
+        return algebra.Weighted(sympy.Mul(*tame), term)
+
+    return rewrite(expression, rule)
 
 
 def specialise(factor: Factor) -> Iterator[Factor]:

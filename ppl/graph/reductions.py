@@ -6,24 +6,23 @@ stored: its terms and its result get cells of their own.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.graph import macros
+from ppl.graph import macros, references
 from ppl.graph import rows as rowwise
-from ppl.graph.choices import choice, choose
+from ppl.graph.choices import Choice, choice, choose
 from ppl.graph.definitions import Reduction
-from ppl.graph.rows import ONE, Array, Position, Shape, at, compact, each_at, full, size_of
+from ppl.graph.rows import ONE, Array, Position, Shape, at, combine, compact, each_at, full, size_of
 from ppl.graph.scope import Scope, Split, Value, describe
 from ppl.graph.table import Read
-from ppl.syntax import tree
+from ppl.syntax import show, tree
 
 _SHORT = 24  # terms: always written out
 _LONG = 256  # terms: written out only in a table that has many rows
 _MOST_LENGTHS = 12
-_UFUNCS = {"+": np.add, "*": np.multiply, "min": np.minimum, "max": np.maximum}
 
 Locate = Callable[[Scope, Position, Array], Position]
 
@@ -61,7 +60,7 @@ def _matrices(scope: Scope, node: tree.Call) -> tuple[Shape, Shape]:
         row = int(np.argmax(left[-1] != right[0]))
         raise scope.error(
             node,
-            f"the shapes do not match: {describe(left, row)} cannot multiply {describe(right, row)}",
+            f"{describe(left, row)} cannot multiply {describe(right, row)}",
             row,
             "the last axis on the left and the first on the right must have one length",
         )
@@ -85,29 +84,67 @@ def over_inner_axis(scope: Scope, node: tree.Call) -> Series:
     return Series("+", left[-1], factors)
 
 
+def _indexed(node: tree.Expression) -> Iterator[tree.Index]:
+    """The indexed names in an expression, but for those that `ifelse` may pass over."""
+    if isinstance(node, tree.Index):
+        yield node
+    branches = isinstance(node, tree.Call) and node.function == "ifelse"
+    for part in tree.parts(node)[: 1 if branches else None]:
+        yield from _indexed(part)
+
+
 def lifted(scope: Scope, node: tree.Call, position: Position) -> Value | None:
     """`f(a[z, :])` as `f(a[k, :])` for every k, picked by z: the work is not done for each row."""
-    for part in tree.walk(node):
-        if not isinstance(part, tree.Index):
-            continue
+    for part in _indexed(node):
         for axis, index in enumerate(part.indexes):
             if isinstance(index, tree.Range) or scope.builder.is_fixed(index) or scope.shape(index):
                 continue
-            if isinstance(value := scope.value(index), np.ndarray):
-                continue
-            counter = tree.Name(f"#{len(scope.counters)}", index.span)
-            text = index.span.text
-            general = macros.transform(
-                node, lambda n, text=text, new=counter: new if n.span.text == text else None
-            )
-
-            def build(inner: Scope, places: Position, new=counter, general=general) -> Value:
-                return inner.counting({new.name: places[0] + 1}).value(general, places[1:])
-
-            extent = scope.shape(tree.Name(part.name, part.span))[axis]
-            unknown = choice(scope, index, value, extent, part.name)
-            return choose(scope, node, (unknown, *position), build, general)
+            if not isinstance(value := scope.value(index), np.ndarray):
+                extent = references.extents(scope, part)[axis]
+                unknown = choice(scope, index, value, extent, part.name)
+                return _for_each_option(scope, node, position, index, unknown)
     return None
+
+
+def _for_each_option(
+    scope: Scope, node: tree.Call, position: Position, index: tree.Expression, unknown: Choice
+) -> Value:
+    counter, text = tree.Name(f"#{len(scope.counters)}", index.span), show(index)
+    general = macros.transform(
+        node, lambda n: counter if type(n) is type(index) and show(n) == text else None
+    )
+
+    def build(inner: Scope, places: Position) -> Value:
+        return inner.counting({counter.name: places[0] + 1}).value(general, places[1:])
+
+    return choose(scope, node, (unknown, *position), build, general)
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """Some terms of a series: row j of `scope` is term `k[j]` of the distinct row `parent[j]`."""
+
+    scope: Scope
+    position: Position
+    parent: Array
+    k: Array
+
+    @classmethod
+    def of(cls, scope: Scope, node: tree.Call, position: Position, counts: Array) -> _Terms:
+        inner, parent, (k,) = scope.expand((counts,), node)
+        return cls(inner, position, parent, k)
+
+    def builder(self, series: Series) -> Callable[[Scope, Array], Value]:
+        return lambda part, rows: series.term(
+            part, each_at(self.position, self.parent[rows]), self.k[rows]
+        )
+
+    def numbers(self, series: Series) -> Array:
+        return full(self.scope.numbers(self.builder(series)), len(self.k))
+
+    def where(self, kept: Array) -> _Terms:
+        scope = self.scope.take(np.flatnonzero(kept))
+        return _Terms(scope, self.position, self.parent[kept], self.k[kept])
 
 
 def reduce(scope: Scope, node: tree.Call, position: Position, series: Series) -> Value:
@@ -116,56 +153,54 @@ def reduce(scope: Scope, node: tree.Call, position: Position, series: Series) ->
     first, group = scope.distinct(node, position)
     unique, here = scope.take(first), each_at(position, first)
     counts = full(at(series.count, first), len(first))
-    terms, parent, (k,) = unique.expand((counts,), node)
-
-    def evaluate(series: Series) -> Callable[[Scope, Array], Value]:
-        return lambda part, rows: series.term(part, each_at(here, parent[rows]), k[rows])
-
     if scope.builder.is_fixed(node):
-        values = full(terms.numbers(evaluate(series)), len(k))
-        return compact(_totals(scope, node, series.operation, values, counts)[group])
-    if series.operation == "+" and _whole_simplexes(terms, series, evaluate(series), counts):
+        values = _Terms.of(unique, node, here, counts).numbers(series)
+        return compact(_totals(unique, node, series.operation, values, counts)[group])
+    if series.operation == "+" and _whole_simplexes(unique, node, here, series, counts):
         return np.asarray(1.0)
-    fixed = tuple(factor for factor in series.factors if scope.builder.is_fixed(factor[0]))
-    if series.operation == "+" and fixed:
-        kept = full(terms.numbers(evaluate(Series("+", series.count, fixed))) != 0, len(k))
-        left = np.bincount(parent[kept], minlength=len(first))
-        if 2 * left.max() <= counts.max():
-            terms, parent, k, counts = terms.take(np.flatnonzero(kept)), parent[kept], k[kept], left
+    if sparse := _without_zeros(unique, node, here, series, counts):
+        counts = np.bincount(sparse.parent, minlength=len(first))
     longest, offsets = counts.max(), rowwise.offsets_of(counts)
     short = longest <= _SHORT or (longest <= _LONG and 4 * len(first) >= longest)
+    if longest == 0:
+        return compact(_totals(unique, node, series.operation, np.zeros(0), counts))
     if short and counts.min() == longest:
-        if longest == 0:
-            return compact(_totals(scope, node, series.operation, np.zeros(0), counts))
-        steps = (compact(compact(k[offsets[:-1] + j])) for j in range(longest))
-        parts = [series.term(scope, position, at(step, group)) for step in steps]
+        steps = (sparse.k[offsets[:-1] + j] if sparse else j for j in range(longest))
+        parts = [series.term(scope, position, at(compact(step), group)) for step in steps]
         return scope.builder.apply(scope, series.operation, [node] * len(parts), parts)
-    if counts.min() == 0 or (
-        short and len(np.unique(counts)) <= _MOST_LENGTHS and not scope.splits
-    ):
-        raise Split((counts if short else counts == 0)[group])
+    few = short and len(np.unique(counts)) <= _MOST_LENGTHS and not scope.splits
+    if few or counts.min() == 0:
+        raise Split((counts if few else counts == 0)[group])
 
     def store() -> Array:
-        inputs = terms.store(node, evaluate(series))
-        place = scope.builder.place(node)
+        terms = sparse or _Terms.of(unique, node, here, counts)
+        inputs, place = terms.scope.store(node, terms.builder(series)), scope.builder.place(node)
         cells = scope.builder.cells.allocate(len(first), place)
-        stored = Reduction(cells[:, None], place, series.operation, inputs, offsets)
-        scope.builder.definitions.append(stored)
-        scope.builder.settle(stored)
+        scope.builder.add(Reduction(cells[:, None], place, series.operation, inputs, offsets))
         return cells
 
     return scope.read(scope.builder.label(node), unique.remember(node, here, store)[group])
 
 
-def combine(operation: str, values: Array, offsets: Array) -> Array:
-    """Reduce consecutive runs of numbers, none of them empty."""
-    with np.errstate(all="ignore"):
-        return _UFUNCS[operation].reduceat(values, offsets[:-1])
+def _without_zeros(
+    scope: Scope, node: tree.Call, position: Position, series: Series, counts: Array
+) -> _Terms | None:
+    """The terms of a sum whose coefficients in the data are not 0, if at least half are."""
+    fixed = tuple(factor for factor in series.factors if scope.builder.is_fixed(factor[0]))
+    if series.operation != "+" or not fixed:
+        return None
+    # One dense row settles the matter, so a sample of the rows is looked at first.
+    for rows in (np.arange(0, scope.rows, 1 + scope.rows // 16), np.arange(scope.rows)):
+        terms = _Terms.of(scope.take(rows), node, each_at(position, rows), counts[rows])
+        kept = terms.numbers(Series("+", series.count, fixed)) != 0
+        if 2 * np.bincount(terms.parent[kept], minlength=1).max() > counts.max():
+            return None
+    return terms.where(kept)
 
 
 def _totals(scope: Scope, node: tree.Call, operation: str, values: Array, counts: Array) -> Array:
     if operation in ("min", "max") and not counts.all():
-        raise scope.error(node, f"an empty array has no {operation}imum")
+        raise scope.gap(node, f"an empty array has no {operation}imum", counts == 0)
     totals = np.full(len(counts), float(operation == "*"))
     if len(values):
         totals[counts > 0] = combine(operation, values, rowwise.offsets_of(counts[counts > 0]))
@@ -173,22 +208,23 @@ def _totals(scope: Scope, node: tree.Call, operation: str, values: Array, counts
 
 
 def _whole_simplexes(
-    terms: Scope, series: Series, term: Callable[[Scope, Array], Value], counts: Array
+    scope: Scope, node: tree.Call, position: Position, series: Series, counts: Array
 ) -> bool:
     """Whether each sum runs over one whole node on the simplex, and so is 1."""
-    layout = terms.builder.layout
-    variables = (layout.variable(name) for name in terms.builder.names(series.factors[0][0]))
+    builder = scope.builder
+    variables = map(builder.layout.variable, sorted(builder.names(series.factors[0][0])))
     sites = [site for v in variables if v is not None for site in v.sites if site.simplex]
     if not sites or len(series.factors) > 1 or counts.min() != counts.max() or not counts.all():
         return False
-    scope, rows, value = next(terms.pieces(term))
-    if len(rows) < terms.rows or not isinstance(value, Read):
+    terms = _Terms.of(scope, node, position, counts)
+    part, rows, value = next(terms.scope.pieces(terms.builder(series)))
+    if len(rows) < len(terms.k) or not isinstance(value, Read):
         return False
-    cells = full(scope.table.columns[value], terms.rows).reshape(len(counts), -1)
+    cells = full(part.table.columns[value], len(rows)).reshape(len(counts), -1)
     whole = np.zeros(len(counts), bool)
     for site in sites:
-        if (size_of(site.shape) == cells.shape[1]).all():
-            simplexes = site.cells.reshape(site.instances, -1)
+        if site.shape and (site.shape[-1] == cells.shape[1]).all():
+            simplexes = site.cells.reshape(-1, cells.shape[1])
             simplexes = simplexes[np.argsort(simplexes[:, 0])]
             nearest = np.searchsorted(simplexes[:, 0], cells[:, 0]).clip(max=len(simplexes) - 1)
             whole |= (simplexes[nearest] == cells).all(axis=1)

@@ -8,8 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.graph.choices import Choice, choice, choose
-from ppl.graph.rows import ONE, ZERO, Array, Position, Shape, at, compact, each_at, full, size_of
-from ppl.graph.scope import Scope, Split, Value, broadcast_shapes, describe, spell
+from ppl.graph.rows import (
+    ONE,
+    ZERO,
+    Array,
+    Position,
+    Shape,
+    at,
+    compact,
+    each_at,
+    full,
+    nearly_whole,
+    size_of,
+)
+from ppl.graph.scope import Scope, Split, Value, broadcast_shapes, describe, mismatch, spell
 from ppl.graph.table import Read
 from ppl.graph.variables import Site, Variable, element_name
 from ppl.syntax import tree
@@ -41,7 +53,7 @@ def _title(array: tree.Expression) -> str:
     return array.name if isinstance(array, tree.Name) else array.span.text
 
 
-def _extents(scope: Scope, node: tree.Index | tree.Call) -> Shape:
+def extents(scope: Scope, node: tree.Index | tree.Call) -> Shape:
     """The indexed array's shape. A single number also answers to `a[1]`."""
     array, indexes = _split(node)
     shape = scope.shape(array)
@@ -66,7 +78,7 @@ def axes(scope: Scope, node: tree.Index | tree.Call) -> tuple[Shape, list[slice]
     spans: list[slice] = []
     for axis, index in enumerate(indexes):
         if isinstance(index, tree.Range):
-            extent = _extents(scope, node)[axis] if index.last is None else None
+            extent = extents(scope, node)[axis] if index.last is None else None
             own: Shape = (range_ends(scope, index, extent)[1],)
         elif paired and index in gathers[1:]:
             spans.append(spans[indexes.index(gathers[0])])
@@ -84,7 +96,7 @@ def indexed_value(scope: Scope, node: tree.Index | tree.Call, position: Sequence
     array, indexes = _split(node)
     _, spans = axes(scope, node)
     places: list[Place] = []
-    for index, span, extent in zip(indexes, spans, _extents(scope, node), strict=True):
+    for index, span, extent in zip(indexes, spans, extents(scope, node), strict=True):
         own = position[span]
         if isinstance(index, tree.Range):
             first, count = range_ends(scope, index, extent)
@@ -133,7 +145,7 @@ def require_within(
     array: str,
     position: Position = (),
 ) -> None:
-    whole = np.abs(values - np.round(values)) < 1e-8
+    whole = nearly_whole(values)
     wrong = ~(whole & (values > 0.5) & (values < extent + 0.5))
     if not wrong.any():
         return
@@ -145,11 +157,12 @@ def require_within(
     simple = isinstance(index, tree.Range) or text == f"{value:g}"
     found = f"index {value:g}" if simple else f"index {text} = {value:g}"
     if not at(whole, row):
-        raise scope.error(index, f"{found} of '{array}' is not a whole number", row)
+        raise scope.gap(index, f"{found} of '{array}' is not a whole number", wrong)
     fix = f"'{array}' has {limit} elements along this axis: check the data and the loop's bounds"
-    if value == 0:
-        fix = "indexes start at 1: add 1 to codes that start at 0"
-    raise scope.error(index, f"{found} is outside the range 1..{limit} of '{array}'", row, fix)
+    if value < 1:
+        coded = isinstance(index, tree.Name | tree.Index) and index.name not in scope.counters
+        fix = "indexes start at 1" + ": add 1 to codes that start at 0" * coded
+    raise scope.gap(index, f"{found} is outside the range 1..{limit:g} of '{array}'", wrong, fix)
 
 
 def named_value(scope: Scope, name: str, node: tree.Expression, position: Position) -> Value:
@@ -164,7 +177,7 @@ def named_value(scope: Scope, name: str, node: tree.Expression, position: Positi
         flat = np.asarray(flat * length + place)
     if variable is not None:
         return _variable_value(scope, variable, node, compact(flat))
-    values = np.asarray(builder.layout.data(name, node).reshape(-1)[flat])
+    values = np.asarray(builder.layout.data(name, node)[position])
     _require_defined(scope, node, name, shape, flat, np.isnan(values))
     return values
 
@@ -180,11 +193,9 @@ def _require_defined(
         cause = f"{element} is missing from the data, and has no distribution"
         fix = f"give '{name}' a distribution with '~', so that missing values are sampled"
     else:
-        cause, fix = (
-            f"{element} is used but never defined",
-            "check the indexes and the loops' bounds",
-        )
-    scope.builder.gap(scope.error(node, cause, row, fix))
+        cause = f"{element} is used but never defined"
+        fix = "check the indexes and the loops' bounds"
+    raise scope.gap(node, cause, gaps, fix)
 
 
 def _variable_value(scope: Scope, variable: Variable, node: tree.Expression, flat: Array) -> Value:
@@ -202,7 +213,8 @@ def _variable_value(scope: Scope, variable: Variable, node: tree.Expression, fla
     labels = compact(np.where(np.isin(site_of, written_out), site_of, -1))
     if labels.ndim == 0:
         return _write_out(scope, variable.sites[int(labels)], np.asarray(variable.element[flat]))
-    if len(written_out) <= _MOST_DEFINERS and scope.splits < _MOST_SPLITS or builder.choosing:
+    few = len(written_out) <= _MOST_DEFINERS and scope.splits < _MOST_SPLITS
+    if few or scope.options is not None:
         raise Split(full(labels, scope.rows))
     return scope.read(builder.label(node), cells)
 
@@ -241,15 +253,9 @@ def require_fit(scope: Scope, node: tree.Expression, target: tree.Target, wanted
     shape = scope.shape(node)
     own, room = ([e for e in one if (e != 1).any()] for one in (shape, wanted))
     if len(own) != len(room):
+        if own and not scope.builder.reading.broadcasts:
+            raise mismatch(scope, (target, wanted), node, ONE)
         own, room = list(shape), [ONE] * len(shape) + list(wanted)
     for length, needed in zip(reversed(own), reversed(room), strict=False):
-        wrong = (length != needed) & (length != 1)
-        if wrong.any():
-            row = int(np.argmax(wrong))
-            raise scope.error(
-                node,
-                f"the shapes do not match: '{target.span.text}' is {describe(wanted, row)}"
-                f" and '{node.span.text}' is {describe(shape, row)}",
-                row,
-                "index both to the same length",
-            )
+        if (wrong := (length != needed) & (length != 1)).any():
+            raise mismatch(scope, (target, wanted), node, wrong)

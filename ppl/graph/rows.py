@@ -15,6 +15,8 @@ Position = tuple[Array, ...]  # an element of an array, from 0, for each row
 ZERO = np.asarray(0)
 ONE = np.asarray(1)
 
+_UFUNCS = {"+": np.add, "*": np.multiply, "min": np.minimum, "max": np.maximum}
+
 
 def at(column: Array, rows: Any) -> Array:
     return np.asarray(column[rows]) if column.ndim else column
@@ -61,6 +63,17 @@ def repeat(counts: Array) -> tuple[Array, Array]:
     """Give row r `counts[r]` new rows: the row that each came from, and its number within it."""
     parent = np.repeat(np.arange(len(counts)), counts)
     return parent, np.arange(len(parent)) - offsets_of(counts)[parent]
+
+
+def combine(operation: str, values: Array, offsets: Array) -> Array:
+    """Reduce consecutive runs of numbers, none of them empty."""
+    with np.errstate(all="ignore"):
+        return _UFUNCS[operation].reduceat(values, offsets[:-1])
+
+
+def nearly_whole(values: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.abs(values - np.round(values)) < 1e-8)
 
 
 def distinct(keys: Iterable[Array], rows: int) -> tuple[Array, Array]:

@@ -9,24 +9,24 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from sympy import Expr
 
 from ppl import algebra
-from ppl.errors import ModelError
+from ppl.errors import ModelError, Span
 from ppl.graph import rows as rowwise
 from ppl.graph.definitions import Formula
-from ppl.graph.limits import MOST_PIECES, require_room
-from ppl.graph.rows import ZERO, Array, Position, Shape, at, compact, each_at, full
-from ppl.graph.table import Column, Read, Table
+from ppl.graph.limits import LARGEST_INDEX, MOST_PIECES, require_room
+from ppl.graph.rows import ONE, ZERO, Array, Position, Shape, at, compact, each_at, full, size_of
+from ppl.graph.table import Column, Read, Table, reads
 from ppl.syntax import tree
 
 if TYPE_CHECKING:
     from ppl.graph.builder import Builder
 
-Value = Array | Expr
+Value: TypeAlias = Array | Expr
 Result = TypeVar("Result")
 
 
@@ -40,12 +40,19 @@ class Split(Exception):
         return list(rowwise.classes(self.labels))
 
 
+class Gap(ModelError):
+    """Some rows have no value. Among an unknown index's options, these may never be picked."""
+
+    options: Array | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Scope:
     builder: Builder
     counters: dict[str, Array]
     table: Table
     splits: int = 0  # how often these rows have been split already
+    options: Array | None = None  # under an unknown index: the option that each row is part of
 
     @property
     def rows(self) -> int:
@@ -53,7 +60,8 @@ class Scope:
 
     def take(self, rows: Array) -> Scope:
         counters = {name: at(values, rows) for name, values in self.counters.items()}
-        return Scope(self.builder, counters, Table(len(rows)))
+        options = None if self.options is None else at(self.options, rows)
+        return Scope(self.builder, counters, Table(len(rows)), options=options)
 
     def counting(self, counters: dict[str, Array]) -> Scope:
         return replace(self, counters=self.counters | counters)
@@ -69,7 +77,8 @@ class Scope:
         """Group the rows in which an expression, and some further keys, mean the same."""
         names = self.builder.names(node)
         used = [values for name, values in self.counters.items() if name in names]
-        return rowwise.distinct([*used, *keys], self.rows)
+        traced = [] if self.options is None else [self.options]
+        return rowwise.distinct([*used, *keys, *traced], self.rows)
 
     def pieces(
         self, build: Callable[[Scope, Array], Result]
@@ -105,6 +114,8 @@ class Scope:
 
     def within(self, node: tree.Expression, position: Position) -> Position:
         shape = self.shape(node)
+        if len(shape) == 1 < len(position) and not self.builder.reading.broadcasts:
+            position = (np.asarray(sum(position)),)  # All the axes but one have length 1.
         padded = (ZERO,) * len(shape) + position
         own = padded[len(padded) - len(shape) :]
         return tuple(
@@ -121,7 +132,7 @@ class Scope:
         return self.table.add(Column, self.builder.label(node), value.astype(float))
 
     def scalar(self, node: tree.Expression, what: str) -> Value:
-        if (rowwise.size_of(shape := self.shape(node)) != 1).any():
+        if (size_of(shape := self.shape(node)) != 1).any():
             raise self.error(node, f"{what} must be one number, not {describe(shape)}")
         return self.broadcast(node, ())
 
@@ -141,12 +152,12 @@ class Scope:
             return value
 
         values = self.numbers(build)
-        wrong = ~(np.abs(values - np.round(values)) < 1e-8)
-        if wrong.any():
+        whole = rowwise.nearly_whole(values)
+        if (wrong := ~whole | (np.abs(values) > LARGEST_INDEX)).any():
             row = int(np.argmax(wrong))
             found = f"{spell(node.span.text, self.counters, row)} is {at(values, row):g}"
-            raise self.error(node, f"{what} must be a whole number, but {found}", row)
-        require_room(np.abs(values).max(initial=0) / 40, f"'{node.span.text}'", node.span)
+            demand = f"below {LARGEST_INDEX:,}" if at(whole, row) else "a whole number"
+            raise self.gap(node, f"{what} must be {demand}, but {found}", wrong)
         return compact(np.round(values).astype(np.int64))
 
     def numbers(self, build: Callable[[Scope, Array], Value]) -> Array:
@@ -163,13 +174,33 @@ class Scope:
         for scope, rows, value in self.pieces(build):
             if isinstance(value, Read):
                 addresses[rows] = scope.table.columns[value]
-            elif isinstance(value, np.ndarray):
-                addresses[rows] = cells = self.builder.cells.allocate(value.size, place)
-                self.builder.cells.fix(cells, value)
             else:
-                addresses[rows] = cells = self.builder.cells.allocate(len(rows), place)
-                self.builder.definitions.append(Formula(cells[:, None], place, scope.table, value))
+                count = value.size if isinstance(value, np.ndarray) else len(rows)
+                addresses[rows] = cells = self.builder.cells.allocate(count, place)
+                scope.assign(cells, value, place)
         return addresses
+
+    def assign(self, cells: Array, value: Value, place: Span) -> None:
+        """Give a cell for each row its number or its formula."""
+        if not isinstance(value, np.ndarray) and not reads(value):
+            value = self.table.evaluate(value)
+        if isinstance(value, np.ndarray):
+            self.builder.cells.fix(cells, value)
+        else:
+            self.builder.definitions.append(Formula(cells[:, None], place, self.table, value))
+
+    def nonzero(self, array: tree.Expression) -> tuple[Array, Array]:
+        """For each element of an array: whether the data let it be other than 0, and its row."""
+        inner, parent, position = self.expand(self.shape(array), array)
+
+        def build(part: Scope, rows: Array) -> Array:
+            value = part.value(array, each_at(position, rows))
+            if isinstance(value, Read):
+                cells, addresses = self.builder.cells, part.table.columns[value]
+                return np.where(cells.known[addresses], cells.values[addresses], 1.0)
+            return value if isinstance(value, np.ndarray) else ONE
+
+        return full(inner.numbers(build) != 0, inner.rows), parent
 
     def store_array(self, node: tree.Expression) -> tuple[Array, Array]:
         """The cells of an array of one size: a matrix, and the row of it for each row."""
@@ -210,6 +241,12 @@ class Scope:
             f"{cause}, when {when}" if when else cause, self.builder.place(node), help
         )
 
+    def gap(self, node: tree.Expression, cause: str, wrong: Array, help: str | None = None) -> Gap:
+        """The error for the first of some wrong rows."""
+        gap = Gap(*self.error(node, cause, int(np.argmax(wrong)), help).args)
+        gap.options = None if self.options is None else at(self.options, full(wrong, self.rows))
+        return gap
+
 
 def spell(text: str, counters: dict[str, Array], row: int) -> str:
     """The user's text, with the loop counters of one row filled in."""
@@ -235,27 +272,54 @@ def require_uniform(*columns: Array) -> tuple[int, ...]:
     return tuple(int(compact(column)) for column in columns)
 
 
+def mismatch(
+    scope: Scope,
+    first: tuple[tree.Expression, Shape],
+    second: tree.Expression,
+    wrong: Array,
+    fix: str = "index both to the same length",
+) -> ModelError:
+    (node, shape), row = first, int(np.argmax(wrong))
+    cause = (
+        f"the shapes do not match: '{scope.builder.label(node)}' is {describe(shape, row)}"
+        f" and '{scope.builder.label(second)}' is {describe(scope.shape(second), row)}"
+    )
+    return scope.error(second, cause, row, fix)
+
+
 def broadcast_shapes(
     scope: Scope, node: tree.Expression, parts: Iterable[tree.Expression]
 ) -> Shape:
-    """NumPy's rule, row by row."""
+    """The shape that several operands make together, row by row."""
+    join = _stretched if scope.builder.reading.broadcasts else _alike
     result: Shape = ()
     widest = node
     for part in parts:
-        shape = scope.shape(part)
-        rank = max(len(shape), len(result))
-        padded = [(rowwise.ONE,) * (rank - len(one)) + one for one in (result, shape)]
-        for left, right in zip(*padded, strict=True):
-            clash = (left != right) & (left != 1) & (right != 1)
+        if shape := scope.shape(part):
+            joined, clash = join(result, shape)
             if clash.any():
-                row = int(np.argmax(clash))
-                raise scope.error(
-                    part,
-                    f"the shapes do not match: '{widest.span.text}' is {describe(result, row)}"
-                    f" and '{part.span.text}' is {describe(shape, row)}",
-                    row,
-                    "index both to the same length",
-                )
-        widest = part if len(shape) == rank else widest
-        result = tuple(compact(np.where(a == 1, b, a)) for a, b in zip(*padded, strict=True))
+                raise mismatch(scope, (widest, result), part, clash)
+            widest, result = part if len(shape) >= len(result) else widest, joined
     return result
+
+
+def _stretched(left: Shape, right: Shape) -> tuple[Shape, Array]:
+    """NumPy's rule, and the rows that break it."""
+    rank = max(len(left), len(right))
+    pairs = list(zip(*((ONE,) * (rank - len(one)) + one for one in (left, right)), strict=True))
+    clash = np.asarray(sum((a != b) & (a != 1) & (b != 1) for a, b in pairs) > 0)
+    return tuple(compact(np.where(a == 1, b, a)) for a, b in pairs), clash
+
+
+def _alike(left: Shape, right: Shape) -> tuple[Shape, Array]:
+    """The rule of JAGS: only a single number is repeated, and a column is a vector."""
+    short, long = sorted((left, right), key=len)
+    sizes = size_of(short), size_of(long)
+    if len(short) == 1 < len(long) and (sizes[0] != 1).any():
+        is_line = np.asarray(sum(extent != 1 for extent in long) <= 1)
+        if (sizes[1] != 1).any():
+            return long, ~((sizes[0] == 1) | (is_line & (sizes[0] == sizes[1])))
+    joined, clash = _stretched(left, right)
+    for size in sizes:
+        clash = clash | ((size != 1) & (size != size_of(joined)))
+    return joined, clash

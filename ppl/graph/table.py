@@ -93,7 +93,7 @@ def rewrite(expression: Expr, rule: Callable[[Expr], Expr | None]) -> Expr:
     return visit(expression)
 
 
-def signs(low: Array, whole: bool, attained: bool) -> dict[str, bool]:
+def signs(low: Array, whole: Any, attained: Any) -> dict[str, bool]:
     """SymPy's assumptions for values within bounds, which continuous ones never attain."""
     least = np.min(low, initial=np.inf)
     facts = {"integer": True} if whole else {"real": True}
@@ -110,6 +110,10 @@ class Link:
     group: Array
     addresses: Array
 
+    def reading(self, cells: Array) -> Array:
+        """The rows that read any cell of a mask."""
+        return self.rows[np.asarray(cells[self.addresses].any(axis=1))[self.group]]
+
 
 @dataclass(eq=False)
 class Table:
@@ -124,7 +128,7 @@ class Table:
     def add(
         self, kind: type[Leaf], label: str, column: Any, options: Array | None = None, **facts: bool
     ) -> Leaf:
-        """The leaf for a column. Reads of the same cells are one leaf, however they were spelled."""
+        """The leaf for a column. Reads of the same cells are one leaf, however spelled."""
         column = compact(column)
         key = (kind, kind is Column and label, options is None, column.ndim, column.flat[0].item())
         similar = self._similar.setdefault(key, [])
@@ -143,7 +147,7 @@ class Table:
 
     def known(self, label: str, values: Any) -> Leaf:
         """A column of numbers, with the signs that they have."""
-        return self.add(Column, label, values, **signs(values, False, True))
+        return self.add(Column, label, values, None, **signs(values, False, True))
 
     def take(self, rows: Any, *expressions: Expr) -> Table:
         """Some rows, of the columns that the expressions use."""

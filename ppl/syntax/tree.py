@@ -113,6 +113,16 @@ class Reading:
         return self.dialect == "ppl"
 
     @property
+    def broadcasts(self) -> bool:
+        """Whether axes of length 1 are stretched, as in NumPy, or dropped, as in JAGS."""
+        return self.dialect == "ppl"
+
+    @property
+    def has_structural_zeros(self) -> bool:
+        """Whether a Dirichlet parameter that the data make 0 fixes its element at 0."""
+        return self.dialect != "ppl"
+
+    @property
     def observes_formulas(self) -> bool:
         """Whether an element may be computed from the data and then observed."""
         return self.dialect != "ppl"

@@ -138,7 +138,7 @@ FUNCTIONS = _rules(
         "logfact|lfactorial(x)": "lgamma(x + 1)",
         "gammap(a, x)": "gammap(a, x)",
         "step(x)": "x >= 0",
-        "equals(a, b)": f"abs(a - b) < {16 * 2.0**-52!r}",
+        "equals(a, b)": "equals(a, b)",
         "ifelse(test, yes, no)": "ifelse(test, yes, no)",
         "pmin(a, b)": "min(a, b)",
         "pmax(a, b)": "max(a, b)",

@@ -1,0 +1,223 @@
+"""Turns `~` statements into nodes where the value or a parameter is an array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from sympy import Expr, S
+
+from ppl.distributions import ArrayForm, Requirement
+from ppl.errors import DataError, Error
+from ppl.graph import macros
+from ppl.graph.definitions import ArrayDraw, Check, Factor
+from ppl.graph.draws import Nodes, Support, Window, support_checks
+from ppl.graph.rows import Array, at, classes, distinct, each_at, full, offsets_of, size_of
+from ppl.graph.scope import Scope, describe, mismatch
+from ppl.graph.table import Read, reads
+from ppl.graph.variables import Site
+from ppl.syntax import tree
+
+_RANKS = ("one number", "a vector", "a matrix")
+
+
+def add_arrays(
+    nodes: Nodes, instances: Scope, site: Site, form: ArrayForm, written: Sequence[tree.Expression]
+) -> None:
+    """Leading axes of the target, beyond the distribution's own, are run as loops."""
+    target, cells = site.statement.target, instances.builder.cells
+    batch = len(site.shape) - form.rank
+    if batch < 0:
+        example = f"{target.name}[{', '.join(['1:K'] * form.rank)}]"
+        cause = f"{form.name} gives {_RANKS[form.rank]}, but this target is {describe(site.shape)}"
+        raise instances.error(target, cause, help=f"write its ranges, as in '{example}'")
+    scope, parent, position = instances.expand(site.shape[:batch], target)
+    counters = [tree.Name(f"#node{axis}", target.span) for axis in range(batch)]
+    scope = scope.counting({c.name: p + 1 for c, p in zip(counters, position, strict=True)})
+    x = _trailing(scope, target, form.rank, counters, target)
+    pairs = zip(written, form.parameters.values(), strict=True)
+    arguments = [_trailing(scope, argument, rank, counters, target) for argument, rank in pairs]
+    arguments, sides = _matched(scope, form, arguments, x)
+    sizes = full(size_of(each_at(site.shape[batch:], parent)), scope.rows)
+    offsets, own = offsets_of(sizes), site.cells
+    if form.name == "Dirichlet" and scope.builder.reading.has_structural_zeros:
+        free = _free_elements(scope, arguments[0], x, own)
+        if not free.all():
+            kept = tree.Call("#nonzero", (arguments[0],), x.span)
+            x = tree.Call("element", (x, kept), x.span)
+            arguments[0] = tree.Call("element", (arguments[0], kept), arguments[0].span)
+            offsets, own = offsets_of(free)[offsets], own[free]
+            sides = sizes = np.diff(offsets)
+    observed = np.diff(offsets_of(cells.known[own])[offsets]) == sizes
+    for rows in classes(np.where(sizes > 0, 2 * sides + observed, -1)):
+        if sizes[rows[0]]:
+            outputs = own[offsets[rows, None] + np.arange(sizes[rows[0]])]
+            side = int(at(sides, rows[0]))
+            _Batch(nodes, scope.take(rows), site, form, arguments, x, outputs, side).add()
+
+
+def _free_elements(scope: Scope, alpha: tree.Expression, x: tree.Expression, own: Array) -> Array:
+    """Fix at 0 the elements whose parameter the data make 0, and give a mask of the others."""
+    cells, (free, parent) = scope.builder.cells, scope.nonzero(alpha)
+    if (hopeless := np.bincount(parent, free)[parent] == 0).any():
+        raise scope.error(alpha, "these parameters must not all be 0", parent[np.argmax(hopeless)])
+    if (~free & cells.known[own] & (cells.values[own] != 0)).any():
+        raise DataError("an element whose parameter is 0 must be 0 or missing in the data", x.span)
+    cells.fix(own[~free], np.asarray(0.0))
+    return free
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Nodes of one size, with a row of `scope` and of `outputs` for each."""
+
+    nodes: Nodes
+    scope: Scope
+    site: Site
+    form: ArrayForm
+    arguments: Sequence[tree.Expression]
+    x: tree.Expression
+    outputs: Array
+    side: int
+
+    @cached_property
+    def bound(self) -> dict[str, tree.Expression]:
+        return macros.bindings(self.form, self.arguments, self.x)
+
+    def add(self) -> None:
+        builder = self.scope.builder
+        observed = builder.cells.known[self.outputs].all()
+        if self.form.name in macros.OBSERVABLE and not observed:
+            formula = macros.observable(self.form, self.arguments)
+            for part, rows, value in self.scope.pieces(lambda part, _: part.value(formula)):
+                part.assign(self.outputs[rows, 0], value, self.site.statement.span)
+            return
+        self._add_support()
+        for requirement in self.form.requirements:
+            self._add_requirement(requirement)
+        for text in self.form.terms:
+            self._add_term(macros.instantiate(text, self.bound))
+        if observed and self.site.statement.target.name not in builder.opaque:
+            self.nodes.undrawn.append(self.outputs)
+            if self.form.name == "Interval":
+                self.nodes.windows += self._windows()
+        else:
+            self._add_draws()
+
+    def _add_factor(self, scope: Scope, density: Expr, rows: Array, *checks: Check) -> None:
+        owners, span = self.outputs[rows, 0], self.site.statement.span
+        self.nodes.factors.append(Factor(scope.table, density, checks, owners, span))
+
+    def _add_requirement(self, requirement: Requirement) -> None:
+        holds = macros.instantiate(f"min({requirement.holds})", self.bound)
+        name = requirement.parameter
+        subject = (
+            "" if name == "x" else f"its {name} '{self.scope.builder.label(self.bound[name])}'"
+        )
+        for part, rows, value in self.scope.pieces(lambda part, _: part.value(holds)):
+            check = Check(part.symbolic(holds, value), subject, None, requirement.text)
+            self._add_factor(part, S.Zero, rows, check)
+
+    def _add_support(self) -> None:
+        inner, node, position = self.scope.expand(self.scope.shape(self.x), self.x)
+        cells, known = self.outputs.reshape(-1, 1), self.scope.builder.cells.known
+        texts = self.form.lower or "log(0)", self.form.upper or "-log(0)", "x"
+        wanted = [macros.instantiate(text, self.bound) for text in texts]
+
+        def build(part: Scope, rows: Array) -> list[Expr]:
+            place = each_at(position, rows)
+            return [part.symbolic(each, part.broadcast(each, place)) for each in wanted]
+
+        for part, rows, (lower, upper, x) in inner.pieces(build):
+            self.nodes.supports.append(Support(part.table, cells[rows], lower, upper))
+            checks = support_checks(self.form, x, lower, upper, bool(known[cells].any()))
+            self._add_factor(part, S.Zero, node[rows], *checks)
+            # Terms may index by an observation, so that is checked first.
+            for check in (check for check in checks if not reads(check.holds)):
+                for row in np.flatnonzero(full(part.table.evaluate(check.holds) == 0, len(rows))):
+                    raise self._outside(int(cells[rows[row], 0]), check)
+
+    def _outside(self, cell: int, check: Check) -> Error:
+        builder, statement = self.scope.builder, self.site.statement
+        variable = builder.layout.variable(statement.target.name)
+        assert variable is not None
+        name = variable.element_name(cell - variable.start)
+        return check.refusal(f"{name} = {builder.cells.values[cell]:g}", statement.span)
+
+    def _add_term(self, term: tree.Expression) -> None:
+        inner, node, position = self.scope.expand(self.scope.shape(term), term)
+        pieces = inner.pieces(lambda part, rows: part.value(term, each_at(position, rows)))
+        for part, rows, value in pieces:
+            self._add_factor(part, part.symbolic(term, value), node[rows])
+
+    def _add_draws(self) -> None:
+        sizes = [size_of(self.scope.shape(argument)) for argument in self.arguments]
+        for rows in classes(distinct(sizes, self.scope.rows)[1]):
+            stored = map(self.scope.take(rows).store_array, self.arguments)
+            inputs = tuple(cells[group] if len(cells) > 1 else cells for cells, group in stored)
+            span = self.site.statement.span
+            self.nodes.draws.append(
+                ArrayDraw(self.outputs[rows], span, self.form, self.side, inputs)
+            )
+
+    def _windows(self) -> Iterator[Window]:
+        value, cuts = self.arguments
+        for part, rows, read in self.scope.pieces(lambda part, _: part.broadcast(value, ())):
+            if isinstance(read, Read):
+                owners, (cells, group) = self.outputs[rows, 0], part.store_array(cuts)
+                below = part.builder.cells.values[owners].astype(int)
+                ends = np.pad(cells, ((0, 0), (1, 1)), constant_values=-1)
+                hidden = full(part.table.columns[read], len(rows))
+                yield Window(owners, hidden, ends[group, below], ends[group, below + 1])
+
+
+def _trailing(
+    scope: Scope, array: tree.Expression, rank: int, counters: list[tree.Name], target: tree.Target
+) -> tree.Expression:
+    """The last `rank` axes of an array. Those before them broadcast against the counters."""
+    shape = scope.shape(array)
+    extra = len(shape) - rank
+    if extra <= 0:
+        return array
+    long = [axis for axis, extent in enumerate(shape) if (extent != 1).any()]
+    whole = tree.Range(None, None, array.span)
+    indexes: list[tree.Expression] = [tree.Number(1, array.span)] * len(shape)
+    own = long if len(long) == rank and array is not target else range(extra, len(shape))
+    for axis in own:
+        indexes[axis] = whole
+    for axis in (axis for axis in long if axis not in own):
+        outer = len(counters) - extra + axis
+        if outer < 0:
+            raise scope.error(array, f"this must be {_RANKS[rank]}, but it is {describe(shape)}")
+        if (wrong := shape[axis] != scope.shape(target)[outer]).any():
+            raise mismatch(scope, (target, scope.shape(target)), array, wrong)
+        indexes[axis] = counters[outer]
+    return tree.Call("element", (array, *indexes), array.span)
+
+
+def _matched(
+    scope: Scope, form: ArrayForm, arguments: list[tree.Expression], x: tree.Expression
+) -> tuple[list[tree.Expression], Array]:
+    """Check that the axes that must have one length do. A number stands for a constant vector."""
+    named = dict(zip(form.parameters, arguments, strict=True))
+    for name, rank in form.parameters.items():
+        argument, shape = named[name], scope.shape(named[name])
+        if rank == 1 and not shape:
+            length = tree.Call("length", (x,), x.span)
+            named[name] = tree.Call("rep", (argument, length), argument.span)
+        elif len(shape) < rank and (size_of(shape) == 1).all():
+            whole = tree.Range(None, None, argument.span)
+            named[name] = tree.Call("element", (argument, whole, whole), argument.span)
+        elif len(shape) < rank:
+            cause = f"the {name} of {form.name} must be a matrix, not {describe(shape)}"
+            raise scope.error(argument, cause)
+    first, *others = [x] * bool(form.rank) + [named[name] for name in form.sized]
+    side = scope.shape(first)[0]
+    for array in [first, *others]:
+        for extent in scope.shape(array):
+            if (extent != side).any():
+                fix = f"for {form.name} all these axes must have one length"
+                raise mismatch(scope, (first, scope.shape(first)), array, extent != side, fix)
+    return list(named.values()), side
