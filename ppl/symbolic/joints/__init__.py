@@ -1,1 +1,1 @@
-"""The parts of `ppl.symbolic.cycles`: Brook's lemma in general, and matrices for Gaussian cycles."""
+"""The joint of a cycle: by Brook's lemma in general, and by matrices where it is Gaussian."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from ppl.errors import ModelError
 from ppl.graph import ArrayDraw, Factor, cells_read
-from ppl.graph.rows import Array
+from ppl.graph.rows import Array, full
 from ppl.symbolic.joints.brook import Path
 from ppl.symbolic.joints.extension import Extension, in_order
 from ppl.symbolic.joints.members import Cycles, owned_by
@@ -25,6 +25,7 @@ _ROUNDING = 1e-13  # of the size of the terms that are summed
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _CONFINED_ROUNDS = 3, 24, 60
 _MOST_MOVES = 2_000_000  # in one walk, which cuts the rounds of a large field to the fewest
 _MOST_REPAIRS = 100
+_REFERENCES = np.array([0, 1, 0.5, 0.25, 0.75])  # where in their ranges discrete nodes are put
 
 
 class _Unreached(Exception):
@@ -37,22 +38,22 @@ class _Unreached(Exception):
 def checked_joint(
     cycles: Cycles, members: Array, extension: Extension
 ) -> tuple[list[Factor], Extension]:
-    """Brook's terms from the lowest discrete values, or from the highest where those fail."""
+    """Brook's terms, with each cycle's from the first reference state that reaches all others."""
     walker = _Walker(cycles, members)
-    raised = np.zeros(len(members), bool)
+    attempts = np.zeros(len(members), np.int8)
     while True:
-        joint = _Joint(walker, walker.corner(raised), extension.copy())
+        joint = _Joint(walker, walker.corner(_REFERENCES[attempts]), extension.copy())
         try:
             joint.test()
         except _Unreached as unreached:
-            for node in unreached.nodes[raised[unreached.nodes]][:1]:
+            attempts += cycles.having(unreached.nodes)
+            for node in np.flatnonzero(attempts == len(_REFERENCES))[:1]:
                 raise cycles.refusal(
                     node,
-                    "has a joint that cannot be recovered: its zero probabilities leave no"
-                    " reference state from which every other is reached, one node at a time",
+                    "has a joint that cannot be recovered: because of its zero probabilities, no"
+                    " reference state was found that leads to every other, one node at a time",
                     "write the joint without a cycle, each node given the earlier ones",
                 ) from None
-            raised |= cycles.having(unreached.nodes)
         else:
             return joint.terms, joint.extension
 
@@ -72,6 +73,8 @@ class _Walker:
         self.moved_conditionals = owned_by(self.conditionals, graph.mask(self.nodes))
         beside = graph.unknown & ~members & _read_by(cycles, self.conditionals)
         self.trials = Trials(cycles, self.moving | beside)
+        scalars = (draw for draw in self.trials.draws if draw.outputs.shape[1] == 1)
+        self._discrete = [draw.outputs[:, 0] for draw in scalars if draw.form.discrete]
         self._scratch = Extension(graph)
         self._scratch.allocate(graph.size, cycles.draws[0].span)
         path = Path(cycles, self.turns(self.nodes[::-1]), self._scratch, lambda c: c + graph.size)
@@ -83,15 +86,14 @@ class _Walker:
         turn[order] = np.arange(len(order))
         return np.where(self.moving, turn[self.graph.lead], -1)
 
-    def corner(self, raised: Array) -> Array:
-        """Continuous cells in mid-range, and discrete ones lowest, or highest where `raised`."""
-        trials = self.trials
+    def corner(self, levels: Array | float) -> Array:
+        """Discrete nodes at these levels of their ranges, and continuous ones in the middle."""
+        trials, levels = self.trials, full(levels, self.graph.size)
         state = trials.at_levels(0.5)
-        for draw in trials.draws:
-            if draw.form.discrete and draw.outputs.shape[1] == 1:
-                cells = draw.outputs[:, 0]
-                end = np.where(raised[cells], trials.high[cells], trials.low[cells])
-                state[cells] = np.where(np.isfinite(end), end, state[cells])
+        for cells in self._discrete:
+            low, high, level = trials.low[cells], trials.high[cells], levels[cells]
+            values = np.where(level == 0, low, np.round(high - (1 - level) * (high - low)))
+            state[cells] = np.where(np.isfinite(values), values, state[cells])
         return trials.settled(state)
 
     def invalid(self, state: Array) -> Array:
@@ -117,21 +119,19 @@ class _Walker:
             self.confined = True
 
     def _target(self, state: Array) -> Array:
-        """Random values. A discrete node that draws its own again goes up by one, or round."""
+        """Random values. A discrete node that draws its own again goes to the next."""
         trials = self.trials
         target = trials.anywhere(state)
-        for draw in trials.draws:
-            if draw.form.discrete and draw.outputs.shape[1] == 1:
-                cells = draw.outputs[:, 0]
-                again = cells[target[cells] == state[cells]]
-                top = state[again] >= trials.high[again]
-                target[again] = np.fmax(state[again] + 1 - 2 * top, trials.low[again])
+        for cells in self._discrete:
+            again = cells[target[cells] == state[cells]]
+            top = state[again] >= trials.high[again]
+            target[again] = np.fmax(state[again] + 1 - 2 * top, trials.low[again])
         return target
 
     @cached_property
     def start(self) -> Array:
         """A valid state, with each cycle's values from the first guess that suits it."""
-        state, lacking = self.graph.values, self.cycles.members | self.graph.unknown
+        state, lacking = self.graph.values, np.ones(self.graph.size, bool)
         for guess in self._guesses():
             state = self.trials.mixed(state, guess, lacking)
             invalid = self.invalid(state)
@@ -155,8 +155,8 @@ class _Walker:
 
     def _guesses(self) -> Iterator[Array]:
         trials = self.trials
-        yield self.corner(np.zeros_like(self.moving))
-        yield self.corner(self.moving)
+        yield self.corner(0)
+        yield self.corner(1)
         rising = np.linspace(0, 1, len(trials.cells) + 2)[1:-1]
         yield trials.at_levels(rising)
         yield trials.at_levels(rising[::-1])
@@ -246,8 +246,8 @@ class _Joint:
         node, _, state = self._culprit(start, end, lambda state, _: float(invalid(state).any()))
         other, name = int(np.argmax(invalid(state))), self.graph.cell_name
         reason = (
-            f"the first allows {name(node)} = {state[node]:.4g} with {name(other)} ="
-            f" {state[other]:.4g}, where the second has zero probability or an invalid parameter"
+            f"the first allows {name(node)} = {state[node]:z.4g} with {name(other)} ="
+            f" {state[other]:z.4g}, where the second has zero probability or an invalid parameter"
         )
         return self.cycles.incompatible(node, other, reason, "they must allow the same states")
 
@@ -261,7 +261,7 @@ class _Joint:
 
         @cache
         def accounts(count: int) -> Array:
-            """The move by its conditional and by the joint, with some neighbours at the reference."""
+            """The move by its conditional and by the joint, with some neighbours reset."""
             reset = self.graph.mask(others[:count])
             old, new = (self.mixed(state, self.reference, reset) for state in (before, after))
             old_terms, new_terms = self.at(old), self.at(new)
@@ -277,9 +277,9 @@ class _Joint:
         if not abs(first - second) <= TOLERANCE * max(abs(first), abs(second)) + noise:
             other, name = int(others[place]), self.graph.cell_name
             reason = (
-                f"as {name(node)} goes from {before[node]:.4g} to {after[node]:.4g} and"
-                f" {name(other)} from {self.reference[other]:.4g} to {before[other]:.4g}, their log"
-                f" odds ratio is {first:z.5g} by the first and {second:z.5g} by the second"
+                f"as {name(node)} goes from {before[node]:z.4g} to {after[node]:z.4g} and"
+                f" {name(other)} from {self.reference[other]:z.4g} to {before[other]:z.4g},"
+                f" their log odds ratio is {first:z.5g} by the first and {second:z.5g} by the second"
             )
             fix = "each of two nodes must depend on the other with the same strength"
             raise self.cycles.incompatible(node, other, reason, fix)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from sympy import Expr
 
 from ppl.errors import Span
-from ppl.graph import Definition, Graph, Leaf, Link, Read, Table, leaves, rewrite
+from ppl.graph import Definition, Graph, Leaf, Read, Table, leaves, rewrite
 from ppl.graph.arrows import Arrows
 from ppl.graph.limits import require_room
 from ppl.graph.ranges import Ranges
@@ -47,7 +48,7 @@ def in_order(definitions: Iterable[Definition], size: int) -> list[Definition]:
         definition = waiting.pop(0)
         ready = np.ones(len(definition), bool)
         for link in definition.links():
-            ready[link.rows[pending[link.addresses].any(axis=1)[link.group]]] = False
+            ready[link.reading(pending)] = False
         if ready.any():
             ordered.append(definition if ready.all() else definition.take(np.flatnonzero(ready)))
             pending[ordered[-1].outputs] = False
@@ -85,7 +86,7 @@ class Extension:
 
     def padded(self, state: Array) -> Array:
         """A state of the graph, with the new constants and with room for the new definitions."""
-        longer = self._longer(state, np.nan)
+        longer = self._longer(state, 0)
         longer[self._holders] = self._levels
         return longer
 
@@ -101,7 +102,7 @@ class Extension:
         ranges = Ranges(
             longer(graph.ranges.low, np.where(fixed, new, -np.inf)),
             longer(graph.ranges.high, np.where(fixed, new, np.inf)),
-            longer(graph.ranges.whole, new == np.round(new)),
+            longer(graph.ranges.whole, fixed & (new == np.round(new))),
             longer(graph.ranges.open, False),
             longer(graph.ranges.attained, False),
         )
@@ -127,11 +128,12 @@ class Extension:
 
     def _parents(self) -> Arrows:
         """The graph's arrows and the new ones. Vertices that are not cells stay after the cells."""
-        old, added = self.graph.parents.matrix.tocoo(), self.size - self.graph.size
-        tails, heads = (end + added * (end >= self.graph.size) for end in (old.row, old.col))
-        each = np.arange(old.nnz)
-        readers = [(tails[:, None], [Link(each, each, heads[:, None])])]
-        readers += [(definition.outputs, list(definition.links())) for definition in self.computed]
-        arrows = Arrows(old.shape[0] + added, readers)
+        old, size = self.graph.parents.matrix, self.graph.size
+        added = self.size - size
+        arrows = Arrows.of(old.shape[0] + added, self.computed)
+        heads = np.where(old.indices >= size, old.indices + added, old.indices)
+        starts = np.insert(old.indptr, size, np.full(added, old.indptr[size]))
+        starts = np.pad(starts, (0, arrows.matrix.shape[0] + 1 - len(starts)), "edge")
+        arrows.matrix += csr_array((old.data, heads, starts), arrows.matrix.shape)
         arrows.cells = self.size
         return arrows

@@ -16,12 +16,12 @@ from ppl.graph import Factor, reads
 from ppl.graph.rows import Array, full
 from ppl.symbolic.joints import normaliser, propriety
 from ppl.symbolic.joints.compatibility import TOLERANCE
-from ppl.symbolic.joints.extension import Extension
-from ppl.symbolic.joints.inertia import factorised, inertia
+from ppl.symbolic.joints.extension import Extension, in_order
+from ppl.symbolic.joints.inertia import ZERO, factorised, inertia
 from ppl.symbolic.joints.linear import NO_CELL, Catalogue, Entries, Expansion
-from ppl.symbolic.joints.members import Cycles, owned_by
+from ppl.symbolic.joints.members import Cycles, defining, owned_by
 from ppl.symbolic.joints.terms import Writer
-from ppl.symbolic.joints.trials import Trials
+from ppl.symbolic.joints.trials import Trials, compute
 
 _SHRINKAGES = (1, 1, 1, 1, 1, 1, 1, 1, 0.3, 0.1, 0.01, 0.001)  # of the parents' trial values
 
@@ -43,7 +43,7 @@ class Field:
         for draw in cycles.draws:
             normal[draw.outputs] = draw.form.name in ("Normal", "MvNormal")
         normal &= ~cycles.having(cycles.members & ~normal)
-        expansion = Expansion(graph, _cycle_behind(cycles) if normal.any() else cycles.number)
+        expansion = Expansion(graph, _cycle_behind(cycles), _fixed_values(cycles))
         for factor in owned_by(cycles.conditionals, normal):
             for leaf in sorted(reads(factor.density) - set(factor.table.options), key=str):
                 cells = full(factor.table.columns[leaf], len(factor))
@@ -117,8 +117,9 @@ class Field:
             first, second = matrix[gaps.row, gaps.col], matrix[gaps.col, gaps.row]
             roots = np.sqrt(abs(matrix.diagonal()))
             allowed = TOLERANCE * np.maximum(abs(first), abs(second))
-            allowed += 1e-12 * roots[gaps.row] * roots[gaps.col]
-            for k in np.flatnonzero(abs(gaps.data) > allowed)[:1]:
+            allowed += ZERO * roots[gaps.row] * roots[gaps.col]
+            if len(wrong := np.flatnonzero(abs(gaps.data) > allowed)):
+                k = min(wrong[:2], key=lambda k: self.cycles.span(gaps.row[k]).start)
                 one, other = (self.cycles.graph.cell_name(c[k]) for c in (gaps.row, gaps.col))
                 reason = (
                     f"the coefficient of {other} in the mean of {one}, over the variance of {one},"
@@ -159,15 +160,8 @@ class Field:
             )
         if not (grounded := parented & deficient).any():
             return
-        cells, b = np.flatnonzero(self.cycles.having(grounded) & ~grounded), self.shift
-        flat = np.where(grounded, np.random.default_rng(0).uniform(1, 2, len(grounded)), 0)
-        if abs(typical @ self.cycles.having(grounded)).max() <= 1e-12 * typical.max() and (
-            grounded.sum() == len(np.unique(self.cycles.number[grounded]))
-        ):
-            flat = self.cycles.having(grounded).astype(float)  # Rows sum to 0: nothing to solve.
-        else:
-            flat[cells] = factorised(typical[cells][:, cells]).solve(-(typical @ flat)[cells])
-        q, cycle = self.precision, self.cycles.number
+        flat = self._flat_direction(typical, grounded)
+        q, b, cycle = self.precision, self.shift, self.cycles.number
         for monomials in self._trials:
             bends = q.weight * monomials[q.monomial] * flat[q.column]
             tilts = b.weight * monomials[b.monomial] * flat[b.row]
@@ -183,6 +177,17 @@ class Field:
                     " neighbours' x[j] - m[j]",
                 )
 
+    def _flat_direction(self, typical: csr_array, grounded: Array) -> Array:
+        """A random vector that Q takes to 0, which its `grounded` cells determine."""
+        singular = self.cycles.having(grounded)
+        rows_cancel = (abs(typical @ singular) <= ZERO * typical.diagonal()).all()
+        if rows_cancel and np.bincount(self.cycles.number[grounded]).max() == 1:
+            return singular.astype(float)
+        flat = np.where(grounded, np.random.default_rng(0).uniform(1, 2, len(grounded)), 0)
+        rest = np.flatnonzero(singular & ~grounded)
+        flat[rest] = factorised(typical[rest][:, rest]).solve(-(typical @ flat)[rest])
+        return flat
+
 
 def _uncancelled(sums: Array, terms: Array) -> Array:
     """A mask of the terms whose sum is not 0."""
@@ -195,3 +200,13 @@ def _cycle_behind(cycles: Cycles) -> Array:
     pairs = cycles.sources[needed].tocoo()
     np.maximum.at(number, needed[pairs.row], cycles.number[pairs.col])
     return number
+
+
+def _fixed_values(cycles: Cycles) -> Array:
+    """The known values, with those of needed cells whose coefficients are all 0 in the data."""
+    graph = cycles.graph
+    idle = cycles.needed & (np.diff(cycles.sources.indptr)[: graph.size] == 0)
+    state = compute(
+        in_order(defining(graph.computed, idle), graph.size), np.nan_to_num(graph.values)
+    )
+    return np.where(graph.known | idle, state, np.nan)

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from ppl.graph.rows import Array
 
-if TYPE_CHECKING:
-    from scipy.sparse.linalg import SuperLU
-
-_ZERO = 1e-12  # an eigenvalue, when the diagonal is 1
+ZERO = 1e-12  # an eigenvalue, when the diagonal is 1
 
 
 def factorised(matrix: csr_array) -> SuperLU:
@@ -36,17 +31,17 @@ def inertia(matrix: csr_array) -> tuple[Array, Array]:
     def anywhere(rows: Array) -> Array:
         return np.bincount(block[rows], minlength=count) > 0
 
-    dominant = ~anywhere(~(slack >= -_ZERO * diagonal))
-    definite = dominant & anywhere(slack > _ZERO * diagonal)
-    laplacian = dominant & ~definite & ~anywhere(abs(matrix.sum(axis=1)) > _ZERO * diagonal)
+    dominant = ~anywhere(~(slack >= -ZERO * diagonal))
+    definite = dominant & anywhere(slack > ZERO * diagonal)
+    laplacian = dominant & ~definite & ~anywhere(abs(matrix.sum(axis=1)) > ZERO * diagonal)
     negative, deficient = np.zeros((2, len(block)), bool)
     deficient[np.unique(block, return_index=True)[1][laplacian]] = True
     if len(rest := np.flatnonzero(~(definite | laplacian)[block])):
         scales = diags_array(np.where(diagonal[rest] == 0, 1, abs(diagonal[rest])) ** -0.5)
         scaled = scales @ matrix[rest][:, rest] @ scales
-        deficient[rest] = _below(scaled, _ZERO)
+        deficient[rest] = _below(scaled, ZERO)
         if deficient[rest].any():
-            negative[rest] = _below(scaled, -_ZERO)
+            negative[rest] = _below(scaled, -ZERO)
     return negative, deficient
 
 

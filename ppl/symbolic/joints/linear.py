@@ -15,7 +15,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from ppl.algebra import IfElse
+from ppl.algebra import IfElse, Weighted
 from ppl.graph import Formula, Graph, Leaf, Read, Reduction, Table, leaves, nodes, reads, rewrite
 from ppl.graph.rows import Array, at, classes, distinct, full, offsets_of, repeat
 from ppl.symbolic.joints.extension import carry, copy_leaf
@@ -92,10 +92,11 @@ class Expansion:
     """Expands expressions in the drawn cells of one `group` each.
 
     A computed cell has the highest group of those that it is made from, and -1 is no group.
+    `values` is NaN but for the cells that no unknown changes.
     """
 
-    def __init__(self, graph: Graph, group: Array):
-        self.graph, self.group = graph, group
+    def __init__(self, graph: Graph, group: Array, values: Array):
+        self.graph, self.group, self.values = graph, group, values
         self._nonlinear = [np.zeros(0, int)]
         self._batches: dict[tuple[Expr, tuple[int, ...]], list[_Batch]] = {}
 
@@ -112,7 +113,7 @@ class Expansion:
             own = table.take(part, expression)
             kind = {leaf: each[part[0]] for leaf, each in kinds.items()}
             numbers = {
-                leaf: own.known(leaf.label, self.graph.values[own.columns[leaf]])
+                leaf: own.known(leaf.label, self.values[own.columns[leaf]])
                 for leaf in kind
                 if kind[leaf] == _KNOWN
             }
@@ -121,8 +122,8 @@ class Expansion:
             if slopes is None:
                 self._nonlinear.append(row[part])
             for leaf, slope in (slopes or {}).items():
-                cells = full(own.columns.get(leaf, NO_CELL), own.rows)
-                if kind.get(leaf) == _COMPUTED:
+                cells = full(NO_CELL if leaf is None else own.columns[leaf], own.rows)
+                if leaf is not None and kind[leaf] == _COMPUTED:
                     self._look_into(own, slope, cells, row[part], group[part])
                 else:
                     self._record(own, slope, row[part], cells)
@@ -133,7 +134,7 @@ class Expansion:
             inner = self.group[table.options[leaf]].max(axis=1)[column] == group
             return np.where(inner, _VARIABLE, _OUTER)
         inside = np.where(self.graph.drawn[column], _VARIABLE, _COMPUTED)
-        outside = np.where(self.graph.known[column], _KNOWN, _OUTER)
+        outside = np.where(np.isnan(self.values[column]), _OUTER, _KNOWN)
         return np.where(self.group[column] == group, inside, outside)
 
     def _look_into(self, table: Table, slope: Expr, cells: Array, row: Array, group: Array) -> None:
@@ -167,12 +168,10 @@ class Expansion:
             if len(rows := np.flatnonzero(weight != 0)):
                 monomial = sympy.Mul(*filter(reads, parts))
                 own = table.take(rows, monomial)
-                order = sorted(
-                    (node for node in nodes(monomial) if isinstance(node, Leaf)),
-                    key=lambda leaf, own=own: self._label(own, leaf),
-                )
+                labels = {n: self._label(own, n) for n in nodes(monomial) if isinstance(n, Leaf)}
+                order = sorted(labels, key=labels.__getitem__)
                 names = {
-                    leaf: type(leaf)(f"{self._label(own, leaf)}#{place}", real=True)
+                    leaf: type(leaf)(f"{labels[leaf]}#{place}", real=True)
                     for place, leaf in enumerate(order)
                 }
                 options = tuple(id(own.options.get(leaf)) for leaf in order)
@@ -221,7 +220,7 @@ def _slopes(expression: Expr, inner: set[Read]) -> dict[Read | None, Expr] | Non
         return {expression: sympy.S.One}
     parts = expression.args
     varying = [part for part in parts if reads(part) & inner]
-    if expression.is_Mul and len(varying) == 1:
+    if isinstance(expression, sympy.Mul | Weighted) and len(varying) == 1:
         scale = sympy.Mul(*(part for part in parts if part is not varying[0]))
         slopes = _slopes(varying[0], inner)
         return slopes and {leaf: scale * slope for leaf, slope in slopes.items()}

@@ -75,7 +75,7 @@ class Cycles:
 
     @cached_property
     def sources(self) -> csr_array:
-        """For each vertex of `graph.parents` that is needed or drawn, the drawn cells it is made of."""
+        """The drawn cells behind each vertex of `graph.parents` that is needed or drawn."""
         arrows = self.graph.parents.matrix
         extra = (0, arrows.shape[0] - self.graph.size)
         drawn = np.pad(self.graph.drawn, extra)
@@ -149,7 +149,8 @@ class Cycles:
         """An error about the whole cycle that a cell is in."""
         cells = np.flatnonzero(self.number == self.number[cell])
         nodes = np.unique(self.graph.lead[cells])
-        names = [self.graph.node_name(node) for node in nodes[:_MOST_NAMED]]
+        named = sorted(nodes[:_MOST_NAMED], key=lambda node: self.span(node).start)
+        names = [self.graph.node_name(node) for node in named]
         names += [f"{len(nodes) - _MOST_NAMED:,} more"] * (len(nodes) > _MOST_NAMED)
         lines = sorted({draw.span.line for draw in defining(self.draws, self.graph.mask(cells))})
         where = f"line{'s' * (len(lines) > 1)} {_listed([str(line) for line in lines])}"

@@ -98,13 +98,13 @@ class _Blocks:
 
     def _write_quadratic_form(self, chosen: Array, upper: Entries) -> None:
         """With b = Bh for monomials h, and Q = gF: a row for each entry of B'F⁻¹B that is not 0."""
-        cells, shifts = self.cells.items[chosen[self.cycle[self.cells.items]]], self.shifts
+        cells = np.sort(self.cells.items[chosen[self.cycle[self.cells.items]]])
+        shifts = self.shifts
         half = csr_array((upper.weight, (upper.row, upper.column)), self.typical.shape)
         fixed = (half + half.T - diags_array(half.diagonal()))[cells][:, cells]
         mine = chosen[self.cycle[self.b.row]]
         b, place, width = self.b[mine], shifts.place[mine], shifts.counts[chosen].max()
-        row = np.searchsorted(np.sort(cells), b.row)
-        row = np.argsort(cells)[row]
+        row = np.searchsorted(cells, b.row)
         span = self.writer.cycles.span(cells[0])
         require_room(max(len(cells), len(shifts.items)) * width, "this cycle's mean", span)
         local = csr_array((b.weight, (row, place)), (len(cells), width)).toarray()
@@ -168,17 +168,17 @@ class _Blocks:
         mine, which = self._within(cycles, self.b.row)
         loads = np.zeros((len(cycles), size, shifts.shape[1]))
         loads[which, self.place[self.b.row[mine]], self.shifts.place[mine]] = self.b.weight[mine]
-        loads = (basis @ loads).reshape(shifts.shape)
+        weights = (basis @ loads).reshape(shifts.shape)
 
         def build(numbers: list[Expr], shapes: list[Expr], stored: list[Expr]) -> Expr:
             projection = stored[0] if stored else combination(numbers[2:], shapes[2:])
             return -(projection**2) / combination(numbers[:2], shapes[:2]) / 2
 
         if shifts.shape[1] <= _MOST_WRITTEN_OUT:
-            self.writer.rows(flat, build, [*spectra, *loads.T], [*scales, *shifts.T])
+            self.writer.rows(flat, build, [*spectra, *weights.T], [*scales, *shifts.T])
             return
         each = np.arange(len(flat)).repeat(shifts.shape[1])
-        sums = self.writer.sums(len(flat), each, loads.ravel(), shifts.ravel(), flat[0])
+        sums = self.writer.sums(len(flat), each, weights.ravel(), shifts.ravel(), flat[0])
         self.writer.rows(flat, build, spectra, scales, [sums])
 
     def write_determinants(self, cycles: Array) -> None:

@@ -51,8 +51,10 @@ def _from_normal_children(cycles: Cycles, free: Array, own: Array) -> tuple[csr_
     """The least precision that normal children add, and a mask of the children counted in it."""
     graph = cycles.graph
     moved = graph.formulas.downstream(np.flatnonzero(free))
-    expansion, least = Expansion(graph, np.where(moved, 0, -1)), np.zeros(graph.size)
-    counted = np.zeros(graph.size, bool)
+    expansion = Expansion(
+        graph, np.where(moved, 0, -1), np.where(graph.known, graph.values, np.nan)
+    )
+    least, counted = np.zeros(graph.size), np.zeros(graph.size, bool)
     for draw in defining(graph.draws, graph.active & ~cycles.members):
         if isinstance(draw, ScalarDraw) and draw.form.name == "Normal":
             nodes, (mean, spread) = draw.outputs[:, 0], draw.arguments

@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from ppl.algebra import Less, Log
+from ppl.algebra import Less, Log, is_positive
 from ppl.graph import Check, Column, Factor, Formula, Read, Reduction, Table, reads
 from ppl.graph.rows import Array, classes, offsets_of
 from ppl.symbolic.joints.extension import Extension
@@ -67,13 +67,14 @@ class Writer:
     ) -> None:
         """Rows of power × log(the sum of weight × monomial), where that sum is positive."""
 
-        def total(numbers: list[Expr], shapes: list[Expr], _: list[Expr]) -> Expr:
-            return combination(numbers[1:], shapes)
+        def build(numbers: list[Expr], shapes: list[Expr], _: list[Expr]) -> Expr:
+            return numbers[0] * Log(combination(numbers[1:], shapes))
 
-        def build(numbers: list[Expr], shapes: list[Expr], cells: list[Expr]) -> Expr:
-            return numbers[0] * Log(total(numbers, shapes, cells))
+        def doubtful(numbers: list[Expr], shapes: list[Expr], _: list[Expr]) -> Expr:
+            parts = sympy.Mul.make_args(combination(numbers[1:], shapes))
+            return sympy.Mul(*(part for part in parts if not is_positive(part)))
 
-        self.rows(members, build, [powers, *weights], monomials, positive=total)
+        self.rows(members, build, [powers, *weights], monomials, positive=doubtful)
 
     def sums(
         self, count: int, which: Array, weights: Array, monomials: Array, member: int

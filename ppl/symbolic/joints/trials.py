@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ppl.distributions import spaces
-from ppl.graph import Application, ArrayDraw, Definition, Factor, Formula, Reduction, ScalarDraw
-from ppl.graph.reductions import combine
+from ppl.graph import ArrayDraw, Definition, Factor, ScalarDraw
 from ppl.graph.rows import Array, full
 from ppl.symbolic.joints.extension import in_order
 from ppl.symbolic.joints.members import Cycles, defining
@@ -22,15 +21,7 @@ _LEAST_POSITIVE = 1e-3
 def compute(definitions: Iterable[Definition], state: Array) -> Array:
     """Bring the outputs of ordered definitions up to date, in place."""
     for each in definitions:
-        match each:
-            case Formula():
-                values = full(each.table.evaluate(each.value, state), len(each))
-            case Reduction():
-                values = combine(each.operation, state[each.inputs], each.offsets)
-            case Application():
-                shape = (-1, *[each.side] * each.routine.rank)
-                values = each.routine.evaluate(state[each.inputs].reshape(shape))
-        state[each.outputs] = values.reshape(len(values), -1)
+        state[each.outputs] = each.evaluate(state)
     return state
 
 
@@ -88,7 +79,7 @@ class Trials:
     def at_levels(self, levels: Array | float, given: Array | None = None) -> Array:
         """A state within the cells' ranges, and within their supports in a `given` state."""
         cells, (low, high) = self.cells, self._bounds(given)
-        state = self.graph.values.copy()
+        state = np.nan_to_num(self.graph.values)  # A cell with a coefficient of 0 is still read.
         state[cells] = spread(full(levels, len(cells)), low[cells], high[cells], self.whole[cells])
         for draw in self.draws:
             if isinstance(draw, ArrayDraw) and draw.form.rank:
