@@ -279,7 +279,8 @@ class _Joint:
             reason = (
                 f"as {name(node)} goes from {before[node]:z.4g} to {after[node]:z.4g} and"
                 f" {name(other)} from {self.reference[other]:z.4g} to {before[other]:z.4g},"
-                f" their log odds ratio is {first:z.5g} by the first and {second:z.5g} by the second"
+                f" their log odds ratio is {first:z.5g} by the first and {second:z.5g} by the"
+                " second"
             )
             fix = "each of two nodes must depend on the other with the same strength"
             raise self.cycles.incompatible(node, other, reason, fix)
