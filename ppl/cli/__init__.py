@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -14,10 +15,13 @@ from ppl.cli.arguments import parse
 from ppl.cli.status import Status
 from ppl.errors import Error, Notice
 
+_COLLECTION_THRESHOLD = 100_000  # Imports make many objects, and none of them is garbage.
+
 
 def main() -> NoReturn:
     # Chains fill the cores themselves, and BLAS takes time to start threads of its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(_COLLECTION_THRESHOLD)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

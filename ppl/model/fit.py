@@ -193,6 +193,10 @@ def fit_of(posterior: Posterior, options: Options) -> Fit:
     from ppl.run import driver
 
     _check_checkpoint(options, posterior.graph.data.origins.values())
+    if not posterior.graph.unknown.any():
+        warnings.warn(
+            "the model has no unknowns, so there is nothing to sample", Notice, stacklevel=3
+        )
     inits = read_inits(options.init, options.chains)
     engine = posterior.engine(options.step, options.monitor)
     return Fit(*driver.sample(engine, options, inits), posterior)

@@ -84,6 +84,10 @@ def _outcome(future: Any) -> Fit | Error:
         return result_of(future)
     except Error as error:
         return error
+    except Exception as error:  # Whatever went wrong, the other fits are kept.
+        failure = SamplingError(f"the fit failed: {type(error).__name__}: {error}")
+        failure.__cause__ = error
+        return failure
 
 
 def _warn(fits: list[Fit | Error], check: bool) -> None:

@@ -106,8 +106,7 @@ def _from_prior(program: Program, data: Dataset, options: Options) -> Simulation
     posterior = prediction.unobserving(whole, prediction.outcomes(whole))
     graph = posterior.graph
     given, states = np.zeros(graph.size, bool), np.empty((1, 1, 0))
-    if (graph.cyclic & graph.unknown).any():
-        # A cycle has no order in which to be drawn, so chains stand in for that.
+    if prediction.needs_chains(graph):
         chained = Options(
             seed=options.seed, ess=options.draws and max(options.draws, 1000), quiet=True
         )
@@ -135,12 +134,14 @@ def from_fit(program: Program, new: Dataset, fit: Fit, options: Options) -> Simu
     gapped = {name for name in changed & set(new.arrays) if np.isnan(new.arrays[name]).any()}
     posterior = prediction.unobserving(whole, set(prediction.outcomes(whole)) - gapped)
     graph = posterior.graph
-    given, columns = prediction.carried_over(fitted.graph, graph, {*outcomes, *changed})
+    dropped = {*outcomes, *changed}
+    given, columns = prediction.carried_over(fitted.graph, graph, dropped)
     if fitted.graph.unknown.any() and not same_model and not given.any():
         raise UsageError("the model has none of the fit's unknowns", help="name the fitted model")
     if changed:
-        prediction.warn_of_latents(fitted.graph)
-    names = options.monitor or graph.names_of(np.flatnonzero(graph.unknown & ~given))
+        prediction.warn_of_latents(fitted.graph, dropped)
+    redrawn = graph.parents.downstream(np.flatnonzero(graph.unknown & ~given))
+    names = options.monitor or graph.names_of(np.flatnonzero(redrawn & ~given & ~graph.known))
     monitors = monitors_of(graph, names or None)
     states = fit.record.states[..., columns]
     return _simulation(posterior, given, states, monitors, options, "posterior predictive")

@@ -81,15 +81,16 @@ class Observations:
                 yield name, slice(first, last)
 
     def latent(self) -> tuple[str, ...]:
-        """The unknowns read that are discrete states, or are as many as the observations."""
+        """The unknowns read that are discrete, missing data, or as many as the observations."""
         graph = self.graph
         counts = {name: nodes.stop - nodes.start for name, nodes in self.by_variable()}
         read = graph.formulas.upstream(self.cells) & graph.unknown
         found = []
         for name, variable in graph.variables.items():
             cells = variable.cells[read[variable.cells]]
-            if name in counts or len(cells) < 2:
-                continue
-            if len(cells) >= max(counts.values()) or graph.ranges.whole[cells].all():
+            per_unit = (
+                len(cells) >= max(counts.values(), default=0) or graph.ranges.whole[cells].all()
+            )
+            if (len(cells) > 1 and per_unit) or (len(cells) and name in counts):
                 found.append(name)
         return tuple(found)

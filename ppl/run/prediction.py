@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
 
-from ppl.errors import Notice, UsageError
-from ppl.graph import Graph, statements
+from ppl.errors import ModelError, Notice, UsageError
+from ppl.graph import Draw, Graph, statements
 from ppl.graph.rows import Array
 from ppl.results import Likelihood, Quantity
 from ppl.results.text import listed
@@ -22,6 +22,7 @@ from ppl.run.streams import Use, stream
 from ppl.syntax import tree
 
 _CHUNK_VALUES = 1 << 23
+_COARSENINGS = ("Interval", "Rounded", "Sum")  # These only say how a value was recorded.
 
 
 def outcomes(posterior: Posterior) -> list[str]:
@@ -31,9 +32,10 @@ def outcomes(posterior: Posterior) -> list[str]:
     for placed in statements.flatten(posterior.reading.statements):
         name = placed.statement.target.name
         parents.setdefault(name, set()).update(_values_read(placed.right))
-        if isinstance(placed.statement, tree.Draw):
+        statement = placed.statement
+        if isinstance(statement, tree.Draw) and statement.distribution.function not in _COARSENINGS:
             drawn.add(name)
-    behind = {name: _ancestors(name, parents) for name in drawn}
+    behind = {name: _ancestors(name, parents) for name in parents}
     return [
         name
         for name in posterior.observed
@@ -88,13 +90,34 @@ def carried_over(fitted: Graph, graph: Graph, dropped: Collection[str]) -> tuple
     return given, source[given]
 
 
-def warn_of_latents(fitted: Graph) -> None:
-    if latent := Observations(fitted).latent():
+def needs_chains(graph: Graph) -> bool:
+    """Whether the prior has a cycle, a constraint, or a distribution with no way to be drawn."""
+    _refuse(graph, graph.unknown, lambda draw: draw.form.draw is None and not draw.form.normalised)
+    unknown = (draw.form for draw in graph.draws if graph.unknown[draw.outputs].any())
+    is_direct = all(form.normalised and form.draw is not None for form in unknown)
+    return not is_direct or bool((graph.cyclic & graph.unknown).any())
+
+
+def _refuse(graph: Graph, cells: Array, is_undrawable: Callable[[Draw], bool]) -> None:
+    for draw in filter(is_undrawable, graph.draws):
+        for cell in draw.outputs[cells[draw.outputs]][:1]:
+            reason = (
+                "is in a cycle" if graph.cyclic[cell] else f"has a {draw.form.name} distribution"
+            )
+            raise ModelError(
+                f"{graph.cell_name(cell)} cannot be simulated, because it {reason}",
+                draw.span,
+                "give it a proper distribution that can be drawn from, or a value with --set",
+            )
+
+
+def warn_of_latents(fitted: Graph, dropped: Collection[str]) -> None:
+    if latent := [name for name in Observations(fitted).latent() if name not in dropped]:
         warnings.warn(
             f"the new data take the fitted {listed(latent)} by index, so they stand for the "
             "same units as the fit's; give new units indexes past the fitted ones",
             Notice,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -110,6 +133,11 @@ def predict(
     graph: Graph, given: Array, states: Array, monitors: list[Monitor], seed: int
 ) -> dict[str, Quantity]:
     """One draw of the monitors for each row of values for the `given` cells, as a single chain."""
+    _refuse(
+        graph,
+        graph.unknown & ~given,
+        lambda draw: draw.form.draw is None or bool(graph.cyclic[draw.outputs].any()),
+    )
     cells = np.concatenate([np.zeros(0, np.int64), *(each.cells for each in monitors)])
     generator = stream(seed, Use.PREDICTION)
     rows = Forward(graph, given).run(generator, np.ascontiguousarray(states), cells)

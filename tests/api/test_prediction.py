@@ -104,3 +104,24 @@ def test_comparison_prefers_the_model_with_groups(fit):
     assert ppl.compare(pooled=pooled, grouped=fit).best == "grouped"
     assert ppl.compare([pooled, fit]).best == "model (2)"
     assert fit.to_arviz(log_likelihood=True)["log_likelihood"]["y"].shape == (4, 250, 6)
+
+
+def test_a_cycle_is_simulated_by_chains_and_an_improper_prior_is_refused():
+    cycle = ppl.compile("a ~ Normal(b / 2, 1)\nb ~ Normal(a / 2, 1)\ny ~ Normal(a, 10)")
+    assert_normal(cycle.simulate({"y": 50}, seed=1)["y"], 0, 100 + 4 / 3)
+    with pytest.raises(ppl.ModelError, match="x cannot be simulated"):
+        ppl.compile("x ~ Flat()\ny ~ Normal(x, 1)").simulate()
+
+
+def test_censored_times_are_replicated_with_their_indicators():
+    model = ppl.compile(
+        "model { r ~ dgamma(2, 2)\n"
+        "for (i in 1:3) { t[i] ~ dexp(r); over[i] ~ dinterval(t[i], 2) } }"
+    )
+    fit = model.sample({"t": [1, 0.5, None], "over": [0, 0, 1]}, seed=1)
+    simulation = model.simulate(fit=fit, seed=1)
+    assert list(simulation) == ["t", "over"] and fit.likelihood().latent == ("t",)
+    np.testing.assert_array_equal(simulation["over"], simulation["t"] > 2)
+    chance = (5.5 / 7.5) ** 4  # E exp(-2r) under Gamma(4, 5.5)
+    error = np.sqrt(chance * (1 - chance) / 1000)
+    assert (abs(simulation["over"].mean(axis=0) - chance) < 4 * error).all()
