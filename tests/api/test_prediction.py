@@ -120,7 +120,10 @@ def test_censored_times_are_replicated_with_their_indicators():
     )
     fit = model.sample({"t": [1, 0.5, None], "over": [0, 0, 1]}, seed=1)
     simulation = model.simulate(fit=fit, seed=1)
-    assert list(simulation) == ["t", "over"] and fit.likelihood().latent == ("t",)
+    assert list(simulation) == ["t", "over"]
+    rate = fit["r"][:, fit.record.state_draws]
+    total = sum(each.sum(axis=2) for each in fit.log_likelihood().values())
+    np.testing.assert_allclose(total, 2 * np.log(rate) - 3.5 * rate)
     np.testing.assert_array_equal(simulation["over"], simulation["t"] > 2)
     chance = (5.5 / 7.5) ** 4  # E exp(-2r) under Gamma(4, 5.5)
     error = np.sqrt(chance * (1 - chance) / 1000)
