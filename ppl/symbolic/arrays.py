@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from sympy import Expr, S
+from sympy import Add, Expr, S
 
-from ppl.algebra import And, Less, Log
+from ppl.algebra import And, IfElse, Less, Log
 from ppl.distributions import COVARIANCE, SIMPLEX
-from ppl.graph import ArrayDraw, Factor, Graph
+from ppl.graph import ArrayDraw, Factor, Graph, Read, Table, rewrite
 from ppl.graph.rows import Array
 from ppl.symbolic.conditionals import (
     Contribution,
@@ -50,6 +51,8 @@ def derive_array(graph: Graph, draw: ArrayDraw, cells: Array) -> ArrayConditiona
     images = own_images(nodes) if space is SIMPLEX else matrix_images(graph, nodes, draw.side)
     contributions = []
     for factor in graph.factors_reading(moved):
+        if space is SIMPLEX:
+            factor = factor.mapped(partial(_without_totals, graph, factor.table, nodes))
         for found in _contributions(graph, factor, images, moved, space is SIMPLEX):
             if isinstance(found, Refusal):
                 return found
@@ -64,6 +67,27 @@ def derive_array(graph: Graph, draw: ArrayDraw, cells: Array) -> ArrayConditiona
     return ArrayConditional(family, images, tuple(contributions))
 
 
+def _without_totals(graph: Graph, table: Table, nodes: Array, expression: Expr) -> Expr:
+    """The sum of a whole simplex is 1, in whichever branch of `ifelse` it lies."""
+
+    def rule(node: Expr) -> Expr | None:
+        if not node.is_Add:
+            return None
+        if all(isinstance(term, IfElse) for term in node.args):
+            tests, *branches = zip(*(term.args for term in node.args), strict=True)
+            if len(set(tests)) == 1:
+                return IfElse(tests[0], *(rewrite(Add(*terms), rule) for terms in branches))
+        if len(node.args) == nodes.shape[1] and all(isinstance(term, Read) for term in node.args):
+            cells = np.stack(np.broadcast_arrays(*(table.columns[term] for term in node.args)))
+            leads = graph.lead[cells]
+            distinct = np.diff(np.sort(cells, axis=0), axis=0).all()
+            if distinct and (leads == leads[0]).all() and np.isin(leads, nodes[:, 0]).all():
+                return S.One
+        return None
+
+    return rewrite(expression, rule)
+
+
 def _contributions(
     graph: Graph, factor: Factor, images: Images, moved: Array, logarithmic: bool
 ) -> Iterator[Contribution | Refusal]:
@@ -72,10 +96,6 @@ def _contributions(
 
     if indirect := touching(factor, moved & ~graph.mask(images.cells)):
         yield Refusal(f"it acts through {text_of(indirect[0])}")
-    for check in factor.checks:
-        for condition in check.holds.args if isinstance(check.holds, And) else [check.holds]:
-            if changes(condition) and not _is_implied(graph, factor, condition, images):
-                yield Refusal(f"its support is cut by {text_of(condition)}")
     statistics = {read: Log(read) if logarithmic else read for read in touching(factor, moved)}
     for x, own in statistics.items():
         terms = splitter(graph, factor.table, x)(factor.density)
@@ -85,6 +105,10 @@ def _contributions(
                 yield Refusal(f"its log density has the term {text_of(term)}")
         if own in terms:
             yield Contribution(factor, x, {X: terms[own]}, ())
+    for check in factor.checks:
+        for condition in check.holds.args if isinstance(check.holds, And) else [check.holds]:
+            if changes(condition) and not _is_implied(graph, factor, condition, images):
+                yield Refusal(f"its support is cut by {text_of(condition)}")
 
 
 def _is_implied(graph: Graph, factor: Factor, condition: Expr, images: Images) -> bool:
