@@ -1,4 +1,8 @@
-"""Starting values: dispersed, and giving the data positive probability."""
+"""Starting values: dispersed, and giving the data positive probability.
+
+An attempt guesses within the bounds that the constraints imply, draws from the prior whatever the
+prior rules out, and repairs what is still broken. Later attempts stay nearer the origin.
+"""
 
 from __future__ import annotations
 
@@ -8,78 +12,161 @@ from functools import cached_property
 import numpy as np
 
 from ppl import jit
-from ppl.errors import SamplingError
-from ppl.graph import Definition, ScalarDraw
-from ppl.graph.build import factor_of
-from ppl.graph.rows import Array
-from ppl.run.starts_box import Box
-from ppl.steps.computing import compute
-from ppl.steps.constraints import constraints_of
-from ppl.steps.machine import Extent, Machine, Row
-from ppl.steps.scales import Scale, by_shape
-from ppl.steps.sequence import Sequence, selected
+from ppl.errors import Error, SamplingError
+from ppl.graph import Factor, Graph
+from ppl.graph.rows import Array, at
+from ppl.run.starts_guess import guess, redraw
+from ppl.run.starts_inits import pinned_by
+from ppl.run.starts_projection import project
+from ppl.run.starts_repair import Repair
+from ppl.run.starts_state import Kernels, State, log_densities
+from ppl.steps.box import Box
+from ppl.steps.constraints import Constraint, constraints_of
+from ppl.steps.linear_constraints import Linear, Linearity
+from ppl.steps.machine import Machine
+from ppl.steps.sequence import selected
 
-_ATTEMPTS = 200
-_SPREAD = 2.0
-_PLAUSIBLE = 5.0  # log density
+_SPREADS = (2.0, 0.5, 0.05, 1e-3, 1e-6, 1e-10, *[2.0, 0.5] * 12)
+_IMPLAUSIBLE = -100.0  # log density of an unknown under its own prior
+_ABSURD = -1e6  # mean log density of a node
+_REDRAWS = 4
+_QUICK_ROUNDS = 8
+_BUDGET = 2.0  # about the seconds that repairs may take, for a small model
 
 
 class Starter:
-    def __init__(self, machine: Machine):
-        self.machine, graph = machine, machine.graph
-        definitions: list[Definition] = selected(graph.computed, graph.active | graph.live)
-        for draw in selected(graph.draws, graph.active & graph.unknown):
-            shapes = by_shape(graph, draw.outputs[:, 0]) if isinstance(draw, ScalarDraw) else None
-            definitions += (
-                [draw] if shapes is None else [selected([draw], graph.mask(c))[0] for c in shapes]
-            )
-        order = Sequence(graph, definitions)
-        self._draw = machine.program.function(lambda: order.run(machine, self._emit))
+    """`graph` is the model as written, which messages speak of."""
 
-    def _emit(self, definition: Definition, extent: Extent) -> None:
-        """A draw from the prior, or a point near the origin if the prior is too vague to mind."""
-        machine, graph = self.machine, self.machine.graph
-        cells = definition.outputs[:, 0]
-        if not isinstance(definition, ScalarDraw) or graph.ranges.whole[cells].all():
-            compute(definition, machine, extent)
-            return
-        scale, prior = Scale.of(graph, cells), factor_of(definition)
-        with machine.rows(extent.one_at_a_time()) as unit:
-
-            def put(free: jit.Value) -> jit.Value:
-                log_jacobian = scale.write(Row(machine, scale.table, unit), free)
-                return Row(machine, prior.table, unit).log_density(prior) + log_jacobian
-
-            near = _SPREAD * (2 * jit.random.uniform() - 1)
-            if definition.form.draw is None:
-                put(near)
-                return
-            compute(definition, machine, Extent(unit, unit + 1, 1))
-            far, level = Row(machine, scale.table, unit)(scale.free), jit.Variable(0.0)
-            with jit.loop(3) as attempt:
-                here = put(jit.select(attempt == 1, near, far))
-                jit.break_if((attempt == 1) & ~(here < level.value - _PLAUSIBLE) & (here > -np.inf))
-                level.value = here
+    def __init__(self, machine: Machine, graph: Graph | None = None):
+        self._working, self._graph = machine.graph, graph or machine.graph
+        self._kernels = Kernels(machine)
+        self._constraints: list[Constraint] = constraints_of(machine.graph, self._kernels.factors)
 
     @cached_property
     def _box(self) -> Box:
-        graph = self.machine.graph
-        return Box(graph, constraints_of(graph, graph.active_factors))
+        return Box(self._working, self._constraints)
+
+    @cached_property
+    def _linear(self) -> list[Linear]:
+        return Linearity(self._working).split(self._constraints)[0]
 
     def start(self, memory: jit.Memory, inits: Mapping[str, Array]) -> None:
-        graph = self.machine.graph
-        for attempt in range(_ATTEMPTS):
-            memory.call(self._draw)
-            state = memory[self.machine.value]
-            if attempt:
-                cells = np.flatnonzero(graph.unknown & graph.active & graph.ranges.whole)
-                state[cells] = np.clip(state[cells], self._box.low[cells], self._box.high[cells])
-                for each in selected(graph.computed, graph.live):
-                    state[each.outputs] = each.evaluate(state)
-            if all(
-                np.isfinite(f.table.evaluate(f.density, state)).all()
-                and all(f.table.evaluate(c.holds, state).all() for c in f.checks)
-                for f in graph.active_factors
-            ):
-                return
-        raise SamplingError("no starting values were found")
+        given = pinned_by(self._graph, inits)
+        pinned = np.pad(given, (0, self._working.size - len(given)), constant_values=np.nan)
+        with np.errstate(all="ignore"):
+            box = Box(self._working, self._constraints, pinned) if inits else self._box
+            state = State(self._kernels, memory, box, pinned)
+            if not _Search(self, state).succeeds():
+                raise _failure(self._graph, state.values, ~np.isnan(given))
+
+
+class _Search:
+    def __init__(self, starter: Starter, state: State):
+        self.starter, self.state = starter, state
+        self.cells = np.flatnonzero(state.kernels.unknown)
+        self.budget = _BUDGET + 2e-5 * len(self.cells)
+
+    @cached_property
+    def repair(self) -> Repair:
+        return Repair(self.state, self.starter._constraints)
+
+    def succeeds(self) -> bool:
+        """Leave the best state found in memory. A narrower one must be far better to be taken."""
+        state, best, merit = self.state, None, (-np.inf, -np.inf)
+        for number, spread in enumerate(_SPREADS):
+            guess(state, spread)
+            densities = self._follow_priors()
+            if self._broken():
+                self._mend(rounds=10 * 2**number)
+                densities = state.node_densities()
+            latest = _merit(densities)
+            if latest[0] == 0 and latest[1] >= _ABSURD * np.count_nonzero(densities):
+                return True
+            if latest[0] > merit[0] or (latest[0] == merit[0] and latest[1] > merit[1] / 10):
+                best, merit = state.values[self.cells], latest
+            elif merit[0] == 0:
+                break
+            if "repair" in vars(self) and self.repair.spent > self.budget:
+                break
+        assert best is not None
+        state.set(self.cells, best)
+        return merit[0] == 0
+
+    def _broken(self) -> bool:
+        return any(each.fails(self.state.values).any() for each in self.starter._constraints)
+
+    def _follow_priors(self) -> Array:
+        """Redraw implausible unknowns, and in the end all that follow them. Returns densities."""
+        state, graph = self.state, self.state.graph
+        best, densities = state.values[self.cells], state.node_densities()
+        latest = densities
+        for turn in range(1, _REDRAWS + 1):
+            nodes = (latest < _IMPLAUSIBLE) & state.free & ~graph.cyclic
+            if not nodes.any():
+                break
+            redraw(
+                state,
+                graph.parents.downstream(np.flatnonzero(nodes)) if turn == _REDRAWS else nodes,
+            )
+            latest = state.node_densities()
+            if _merit(latest) >= _merit(densities):
+                best, densities = state.values[self.cells], latest
+        if latest is not densities:
+            state.set(self.cells, best)
+        return densities
+
+    def _mend(self, rounds: int) -> None:
+        state, repair = self.state, self.repair
+        if repair.search(_QUICK_ROUNDS, self.budget):
+            return
+        repair.rearrange()
+        project(state, self.starter._linear, state.free & (state.box.low < state.box.high))
+        repair.spent += 0.05 + 2e-5 * sum(len(each.constraint) for each in self.starter._linear)
+        repair.search(rounds, self.budget)
+
+
+def _merit(densities: Array) -> tuple[float, float]:
+    """Minus the number of impossible nodes, and the log density of the rest."""
+    possible = densities > -np.inf
+    return -float(np.count_nonzero(~possible)), float(densities[possible].sum())
+
+
+def _failure(graph: Graph, values: Array, pinned: Array) -> Error:
+    """Names a node with zero probability in the best state found: an observed one if possible."""
+    state = values[: graph.size].copy()
+    for each in selected(graph.computed, graph.live):
+        state[each.outputs] = each.evaluate(state)
+    broken = [
+        (factor, int(rows[np.argmax(graph.known[factor.owners[rows]])]))
+        for factor in [*graph.conditionals, *graph.active_factors]
+        if len(rows := np.flatnonzero(log_densities(factor, state) == -np.inf))
+    ]
+    if pinned.any():
+        cause = "the starting values that were given have zero probability"
+        fix = "change them, or leave them out to have them chosen"
+    else:
+        cause = "no starting values were found that make the data possible"
+        fix = "check that the model allows these data, or give starting values with --init"
+    if not broken:
+        return SamplingError(cause, help=fix)
+    factor, row = max(broken, key=lambda each: graph.known[each[0].owners[each[1]]])
+    detail = _fault(graph, factor, row, state)
+    return SamplingError(
+        f"{cause}: {detail.cause}", detail.place, "; ".join(filter(None, [detail.help, fix]))
+    )
+
+
+def _fault(graph: Graph, factor: Factor, row: int, state: Array) -> Error:
+    owner = int(factor.owners[row])
+    scalar = np.count_nonzero(graph.lead == owner) == 1
+    shown = f" = {state[owner]:g}" if scalar else ""
+    cause, culprit = f"{graph.node_name(owner)}{shown} has zero probability", factor.density
+    for check in factor.checks:
+        if not at(factor.table.evaluate(check.holds, state), row) > 0:
+            error = graph.failure(factor, row, check, state)
+            if check.subject:
+                return error
+            cause, culprit = error.cause, check.holds
+            break
+    inputs = graph.inputs_of(factor, row, culprit, state)
+    return Error(cause, factor.span, f"here {inputs}" if inputs else None)

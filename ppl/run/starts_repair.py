@@ -1,0 +1,167 @@
+"""Local search for a state that breaks no constraint.
+
+Each broken row blames one of its unknowns, and those that share no row try new values together.
+A row that stays broken weighs more, which pushes a fault along until it can be mended (the breakout
+method of Morris 1993).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+from sympy import Expr, Float, S
+
+from ppl.algebra import Abs, And, Equal, Less, LessEqual, Min, Or
+from ppl.graph import nodes
+from ppl.graph.rows import Array, offsets_of
+from ppl.run.starts_guess import single_cells
+from ppl.run.starts_state import State
+from ppl.steps.constraints import Constraint
+from ppl.steps.joint_blanket import JointBlanket
+
+_FEW_VALUES = 6
+_NODE_COST, _ROW_COST, _CALL_COST = 1.2e-5, 6e-9, 4e-5  # in about a second
+
+
+def _gap(holds: Expr) -> Expr:
+    """How far a condition is from holding, or 0 if there is no telling."""
+    if isinstance(holds, Less | LessEqual):
+        return holds.args[0] - holds.args[1]
+    if isinstance(holds, Equal):
+        return Abs(holds.args[0] - holds.args[1])
+    if isinstance(holds, And):
+        return sum((1 - part) * (1 + _gap(part)) for part in holds.args)
+    return Min(*map(_gap, holds.args)) if isinstance(holds, Or) else S.Zero
+
+
+class Repair:
+    """`spent` estimates the work done in seconds, without the clock, so that runs repeat."""
+
+    def __init__(self, state: State, constraints: list[Constraint]):
+        self.state, self.spent = state, 0.0
+        finite = [
+            Constraint(each.table, Less(Abs(each.density), Float(1e300), evaluate=False))
+            for each in state.kernels.factors
+            if each.density != 0
+        ]
+        self._constraints = [*constraints, *finite]
+        self._gaps = [_gap(each.holds) for each in constraints] + [S.Zero] * len(finite)
+        self._starts = offsets_of(np.array([len(each) for each in self._constraints], int))
+        self._cells = np.flatnonzero(single_cells(state))
+        self._blame = csr_array((self._starts[-1], 0), dtype=bool)
+        if len(self._cells) and self._constraints:
+            blanket = JointBlanket(state.graph, self._cells, factors=[])
+            found = [blanket.incidence(each.links, len(each)) for each in self._constraints]
+            self._blame = vstack(found, format="csr")
+        self._rows = self._blame.T.tocsr()
+
+    def _parts(self, rows: Array) -> list[tuple[Constraint, Expr]]:
+        """The constraints on the rows of a mask, each with its gap."""
+        masks = np.split(rows, self._starts[1:-1])
+        each = zip(self._constraints, self._gaps, masks, strict=True)
+        return [(whole.where(mask), gap) for whole, gap, mask in each if mask.any()]
+
+    def _faults(self, parts: list[tuple[Constraint, Expr]]) -> Array:
+        """0 for a row that holds, and otherwise 1 + log(1 + gap)."""
+        found = [np.zeros(0)]
+        for part, gap in parts:
+            broken = part.fails(self.state.values)
+            size = part.table.evaluate(gap, self.state.values) if broken.any() else 0.0
+            found.append(broken * (1 + np.log1p(np.nan_to_num(size, nan=1e300).clip(0))))
+            self.spent += len(nodes(part.holds)) * (_NODE_COST + _ROW_COST * len(part))
+        self.spent += _CALL_COST + _ROW_COST * self.state.graph.size
+        return np.concatenate(found)
+
+    def _all_faults(self) -> Array:
+        return self._faults(list(zip(self._constraints, self._gaps, strict=True)))
+
+    def search(self, rounds: int, budget: float) -> bool:
+        """Whether every row holds in the end."""
+        weights = np.ones(self._starts[-1])
+        for _ in range(rounds):
+            faults = self._all_faults()
+            broken = np.flatnonzero(faults)
+            if not len(broken):
+                return True
+            if self.spent > budget or (np.diff(self._blame.indptr)[broken] == 0).any():
+                return False
+            weights[broken] += self.state.random.random(len(broken))
+            self._improve(self._blamed(broken), faults, weights)
+        return not self._all_faults().any()
+
+    def _blamed(self, broken: Array) -> Array:
+        """Units that some broken rows read, no two of which share a row."""
+        random, starts = self.state.random, self._blame.indptr
+        named = self._blame.indices[random.integers(starts[broken], starts[broken + 1])]
+        units, votes = np.unique(named, return_counts=True)
+        priority = random.random(len(units)) * (votes if random.random() < 0.5 else 1)
+        which, rows = self._rows[units].nonzero()
+        highest = np.zeros(self._starts[-1])
+        np.maximum.at(highest, rows, priority[which])
+        return np.delete(units, which[priority[which] < highest[rows]])
+
+    def _improve(self, units: Array, faults: Array, weights: Array) -> None:
+        state, cells, touched = self.state, self._cells[units], self._rows[units]
+        rows = np.zeros(len(faults), bool)
+        rows[touched.indices] = True
+        parts, touched, weights = self._parts(rows), touched[:, rows], weights[rows]
+        gaps = np.expm1(touched.multiply(faults[rows]).max(axis=1).toarray().ravel() - 1)
+        here = best = state.values[cells]
+        least = touched @ (weights * faults[rows])
+        for values in self._trials(cells, here, gaps):
+            usable = state.inside(cells, values) & (values != here) & (least > 0)
+            if usable.any():
+                state.set(cells, np.where(usable, values, here))
+                cost = np.where(usable, touched @ (weights * self._faults(parts)), np.inf)
+                best, least = np.where(cost < least, values, best), np.minimum(cost, least)
+        state.set(cells, best)
+
+    def _trials(self, cells: Array, here: Array, gaps: Array) -> Iterator[Array]:
+        """Steps the size of the gap, then of every size, and points all over a finite range."""
+        state, random = self.state, self.state.random
+        whole, low = state.graph.ranges.whole[cells], state.box.low[cells]
+        width = state.box.high[cells] - low
+        if whole.all() and (width < _FEW_VALUES).all():
+            for step in random.permutation(int(width.max())) + 1:
+                yield low + (here - low + step) % (width + 1)
+            return
+        sizes = [gaps * random.uniform(1, 2, len(cells)), gaps]
+        sizes += [np.exp(random.normal(0, scale, len(cells))) for scale in (1, 4)]
+        for size in sizes:
+            for sign in random.permutation([-1, 1]):
+                yield here + sign * np.where(whole, np.ceil(size - 1e-6), size)
+        for _ in range(2):
+            anywhere = low + (width + whole) * random.random(len(cells))
+            anywhere = np.where(np.isfinite(width), anywhere, here * random.random(len(cells)))
+            yield np.where(whole, np.floor(anywhere), anywhere)
+
+    def rearrange(self) -> None:
+        """Try changes to a whole variable, which single cells take long to match."""
+        state, faults = self.state, self._all_faults()
+        blamed = self._cells[self._blame[np.flatnonzero(faults)].indices]
+        movable, count = state.graph.mask(self._cells), np.count_nonzero(faults)
+        for name in state.graph.names_of(blamed):
+            variable = state.graph.variables[name]
+            cells = variable.cells.reshape(variable.shape or 1)
+            chosen = movable[cells]
+            best = state.values[cells]
+            for values in self._arrangements(cells, chosen):
+                if count and state.inside(cells[chosen], values[chosen]).all():
+                    state.set(cells[chosen], values[chosen])
+                    if 2 * (left := np.count_nonzero(self._all_faults())) < count:
+                        best, count = values, left
+            state.set(cells[chosen], best[chosen])
+
+    def _arrangements(self, cells: Array, chosen: Array) -> list[Array]:
+        """Sorted either way along each axis, and at either end of the box."""
+        state, found = self.state, []
+        values = state.values[cells]
+        for axis in range(cells.ndim):
+            places = np.argsort(~chosen, axis, kind="stable")
+            for sign in (1, -1):
+                ordered = sign * np.sort(np.where(chosen, sign * values, np.inf), axis)
+                found.append(np.empty(cells.shape))
+                np.put_along_axis(found[-1], places, ordered, axis)
+        return [*found, state.box.low[cells], state.box.high[cells]]
