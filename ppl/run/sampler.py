@@ -31,11 +31,6 @@ class Recorder:
     completion: Completion
 
 
-def _copy_out(machine: Machine, cells: Array, out: jit.Array) -> None:
-    with machine.rows(machine.whole(len(cells))) as k:
-        out[k] = machine.value[machine.column(cells, k)]
-
-
 class Sampler:
     """`forced` gives a kind of step to groups of variables. `checked` bounds-checks all accesses."""
 
@@ -44,7 +39,7 @@ class Sampler:
     def __init__(self, graph: Graph, forced: Forced | None = None, checked: bool = False):
         self.graph, working = prepare(graph, forced or {})
         self.machine = Machine(working, checked)
-        self._starter = Starter(self.machine)
+        self._starter = Starter(self.machine, self.graph)
         self._lock = threading.RLock()
         self._recorders: dict[bytes, Recorder] = {}
         plans = candidates(self.graph, working, forced or {})
@@ -72,13 +67,10 @@ class Sampler:
             with jit.loop(draws) as draw:
                 machine.divergences[0] = 0.0
                 self.sweeper.run(thin)
-                for step in self.plan.steps:
-                    if completion.needs[step.deferred].any():
-                        machine.once((step, "finish"), lambda step=step: step.finish(machine))()
+                self.sweeper.finish(completion.needs)
                 completion.emit(machine)
                 jit.break_if(machine.fault[0] > 0)
-                if len(cells):
-                    _copy_out(machine, cells, out.at(draw * machine.count(len(cells))))
+                machine.copy_out(cells, out.at(draw * machine.count(len(cells))))
                 divergences[draw] = machine.divergences[0]
 
         return Recorder(
@@ -179,7 +171,6 @@ class Forward:
                         machine.write(given, machine.column(given, k), Drawn(value))
                 completion.emit(machine)
                 jit.break_if(machine.fault[0] > 0)
-                if len(cells):
-                    _copy_out(machine, cells, out.at(draw * machine.count(len(cells))))
+                machine.copy_out(cells, out.at(draw * machine.count(len(cells))))
 
         return machine.program.function(run, jit.INT, jit.REALS, jit.REALS), completion

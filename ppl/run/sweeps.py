@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ppl import jit
+from ppl.graph.rows import Array
 from ppl.plan import Plan
 from ppl.steps.machine import Machine
 from ppl.steps.step import WINDOW_ENDS
@@ -13,7 +16,7 @@ class Sweeper:
 
     def __init__(self, machine: Machine, plan: Plan):
         self.machine, self.plan = machine, plan
-        steps = [machine.once(step, lambda step=step: step.emit(machine)) for step in plan.steps]
+        steps = [machine.once(step, partial(step.emit, machine)) for step in plan.steps]
 
         def run(count: jit.Value) -> None:
             with jit.loop(count):
@@ -22,6 +25,12 @@ class Sweeper:
                 machine.age.add(0, machine.age[0] >= 0)
 
         self.run = machine.program.function(run, jit.INT)
+
+    def finish(self, wanted: Array) -> None:
+        """Emit the draws of whatever the sweep leaves out, if a mask wants any of it."""
+        for step in self.plan.steps:
+            if wanted[step.deferred].any():
+                self.machine.once((step, "finish"), partial(step.finish, self.machine))()
 
     def work(self, memory: jit.Memory) -> float:
         assert self.machine.program.work is not None

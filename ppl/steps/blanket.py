@@ -20,7 +20,7 @@ from ppl.steps import sequence
 from ppl.steps.computing import compute
 from ppl.steps.machine import Machine, Row
 from ppl.steps.schedule import Batches, colour
-from ppl.symbolic.conditionals import factors_for
+from ppl.symbolic.conditionals import counts, factors_for
 
 _MOST_COPIED = 8_000_000  # numbers; larger tables are reached through an index
 
@@ -98,12 +98,8 @@ class Blanket:
         for factor, incidence in zip(self.factors, self._incidences, strict=True):
             rows, units = incidence.nonzero()
             units = self._place[units]
-            leads, owners = graph.lead[self.cells[units, 0]], factor.owners[rows]
-            counts = (
-                ~graph.cyclic[leads] | (graph.rank[leads] != graph.rank[owners]) | (leads == owners)
-            )
-            if counts.any():
-                parts.append(self.arrange(factor, rows[counts], units[counts]))
+            if (own := counts(graph, factor, rows, self.cells[units, 0])).any():
+                parts.append(self.arrange(factor, rows[own], units[own]))
         return parts
 
     def arrange(self, factor: Factor, rows: Array, units: Array) -> Part:

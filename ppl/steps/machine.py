@@ -13,7 +13,7 @@ from sympy import Expr
 from ppl import jit
 from ppl.algebra import Emitter, Log
 from ppl.distributions import Drawn
-from ppl.graph import Column, Factor, Graph, Pick, Read, Table, leaves, reads
+from ppl.graph import Column, Factor, Graph, Pick, Read, Table, leaves, nodes, reads
 from ppl.graph.rows import Array, at, compact
 from ppl.symbolic.conditionals import cell_reads, entries
 
@@ -52,7 +52,7 @@ class Machine:
                 np.log1p(-graph.values[: ends[1]]),
             )
         self.planes = tuple(self.program.buffer(len(fill), fill=fill) for fill in fills)
-        self.value = self.planes[VALUE]
+        self.value, self.sizes = self.planes[VALUE], tuple(map(len, fills))
         self._status = self.program.buffer(4)
         self._columns: dict[Any, tuple[Any, Callable[[jit.Value], jit.Value]]] = {}
         self._functions: dict[Any, jit.Function] = {}
@@ -146,6 +146,11 @@ class Machine:
         with self.rows(extent or self.whole(table.rows)) as number:
             yield Row(self, table, number)
 
+    def copy_out(self, cells: Array, out: jit.Array) -> None:
+        if len(cells):
+            with self.rows(self.whole(len(cells))) as k:
+                out[k] = self.value[self.column(cells, k)]
+
     def derived(
         self, table: Table, node: Expr, compute: Callable[[], Array], row: jit.Value
     ) -> jit.Value:
@@ -219,10 +224,10 @@ class Row(Emitter):
 
     def stored_nodes(self, expression: Expr, mask: Array) -> dict[Expr, tuple[int, Expr]]:
         """The nodes of an expression that load a plane at cells of a mask."""
-        found = {}
+        found, present = {}, set(nodes(expression))
         for read in cell_reads(expression):
             if read not in self.given and mask[entries(self.table, read)].any():
                 for node in (read, Log(read), Log(1 - read)):
-                    if kept := self.plane_of(node):
+                    if (node in present or node == Log(read)) and (kept := self.plane_of(node)):
                         found[node] = kept
         return found

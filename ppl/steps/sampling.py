@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +21,21 @@ def or_impossible(log_density: jit.Value) -> jit.Value:
     return jit.maximum(log_density, -np.inf)
 
 
+def each(count: jit.Operand) -> Iterator[jit.Value]:
+    """A native loop, for a `for` statement."""
+    with jit.loop(count) as k:
+        yield k
+
+
 def choose(
-    count: jit.Operand, weight: Callable[[jit.Value], jit.Value], threshold: jit.Value
+    options: Iterable[Any], weight: Callable[[Any], jit.Value], threshold: jit.Value
 ) -> jit.Value:
     """The first option at which the running total of the weights passes a threshold.
 
     Rounding cannot choose an option of weight zero. The result is -1 if there is no other.
     """
     chosen, left = jit.Variable(-1.0, wide=threshold.width > 1), jit.Variable(threshold)
-    with jit.loop(count) as k:
+    for k in options:
         share = weight(k)
         chosen.value = jit.select((left.value >= 0) & (share > 0), jit.real(k), chosen.value)
         left.value -= share

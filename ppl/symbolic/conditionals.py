@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -101,18 +101,32 @@ def unaliased(factor: Factor, mask: Array) -> Iterator[Factor]:
         )
 
 
+class Declared(Factor):
+    """The full conditionals that the nodes of a cycle were given."""
+
+
 def factors_for(graph: Graph, cells: Array, moved: Array) -> Iterator[Factor]:
-    """The factors of these cells' full conditionals. A node in a cycle has declared its own."""
-    if not graph.cyclic[cells].any():
-        yield from graph.factors_reading(moved)
-        return
-    own, cycles = graph.mask(graph.lead[cells]), np.unique(graph.rank[cells])
+    """The factors of these cells' full conditionals. See `counts` for which rows serve whom."""
+    cycles = np.unique(graph.rank[cells]) if graph.cyclic[cells].any() else ()
     for factor in graph.factors_reading(moved):
-        if (outside := ~np.isin(graph.rank[factor.owners], cycles)).any():
-            yield factor.where(outside)
-    for factor in graph.conditionals:
-        if own[factor.owners].any():
-            yield factor.where(own[factor.owners])
+        needed = ~np.isin(graph.rank[factor.owners], cycles if len(cycles) == 1 else ())
+        if needed.any():
+            yield factor.where(needed)
+    own = graph.mask(graph.lead[cells])
+    for f in graph.conditionals:
+        if own[f.owners].any():
+            yield Declared(f.table, f.density, f.checks, f.owners, f.span).where(own[f.owners])
+
+
+def counts(graph: Graph, factor: Factor, rows: Array, cells: Array) -> Array:
+    """Whether rows are terms of the conditionals of cells that they read.
+
+    A node in a cycle has its own declared conditional in place of its cycle's joint.
+    """
+    owners = factor.owners[rows]
+    if isinstance(factor, Declared):
+        return graph.lead[cells] == owners
+    return ~graph.cyclic[cells] | (graph.rank[cells] != graph.rank[owners])
 
 
 def derive(graph: Graph, cells: Array) -> Conditional | Refusal:
@@ -124,7 +138,8 @@ def derive(graph: Graph, cells: Array) -> Conditional | Refusal:
             return Refusal(f"it acts through {text_of(indirect[0])}")
         for factor in unaliased(whole, mask):
             found = touching(factor, mask)
-            if _picks_overlap(factor.table, found):
+            picks = any(isinstance(x, Pick) for x in found)
+            if picks and (graph.cyclic[cells].any() or _overlap(factor.table, found)):
                 return Refusal("an unknown index may choose an element that is also used directly")
             for x in found:
                 if (rows := _own_rows(graph, factor, x, mask)) is None:
@@ -136,9 +151,7 @@ def derive(graph: Graph, cells: Array) -> Conditional | Refusal:
     return _identify(graph, cells, contributions)
 
 
-def _picks_overlap(table: Table, found: list[Expr]) -> bool:
-    if len(found) < 2 or not any(isinstance(read, Pick) for read in found):
-        return False
+def _overlap(table: Table, found: list[Expr]) -> bool:
     options = np.concatenate([np.unique(entries(table, read)) for read in found])
     return len(np.unique(options)) < len(options)
 
@@ -147,9 +160,7 @@ def _own_rows(graph: Graph, factor: Factor, x: Expr, mask: Array) -> Factor | No
     if isinstance(x, Pick):
         return factor
     cells = full(factor.table.columns[x], len(factor))
-    rows = mask[cells]
-    declared = graph.cyclic[cells] & (graph.rank[cells] == graph.rank[factor.owners])
-    rows &= ~declared | (graph.lead[cells] == factor.owners)
+    rows = mask[cells] & counts(graph, factor, np.arange(len(factor)), cells)
     return factor.where(rows) if rows.any() else None
 
 
@@ -217,3 +228,34 @@ def _extreme(graph: Graph, conditional: Conditional, statistic: Expr, end: int) 
         if statistic in each.coefficients
     ]
     return float((np.min, np.max)[end](np.concatenate([[0.0], *ends])))
+
+
+def by_membership(factor: Factor, mask: Array) -> Iterator[tuple[Factor, list[Expr]]]:
+    """The rows that read the mask, in parts in which the same leaves do, and those leaves."""
+    for part in unaliased(factor, mask):
+        found = touching(part, mask)
+        inside = [
+            full(
+                mask[entries(part.table, read)].any(axis=1)[_group_of(part.table, read)], len(part)
+            )
+            for read in found
+        ]
+        for rows in classes(distinct(inside, len(part))[1]):
+            if members := [
+                read for read, rows_in in zip(found, inside, strict=True) if rows_in[rows[0]]
+            ]:
+                yield (part if len(rows) == len(part) else part.take(rows)), members
+
+
+def _group_of(table: Table, read: Expr) -> Array | slice:
+    return table.columns[source_of(read)] if isinstance(read, Pick) else slice(None)
+
+
+def without(factors: Iterable[Factor], mask: Array) -> Iterator[Factor]:
+    """The rows in which no leaf reads the mask."""
+    for factor in factors:
+        rows = np.ones(len(factor), bool)
+        for read in touching(factor, mask):
+            rows &= ~mask[entries(factor.table, read)].any(axis=1)[_group_of(factor.table, read)]
+        if rows.any():
+            yield factor.where(rows)

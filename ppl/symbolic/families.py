@@ -10,9 +10,10 @@ from sympy import Expr, S
 
 from ppl.algebra import Log
 from ppl.distributions import DISTRIBUTIONS, ScalarForm
+from ppl.graph import Leaf
 from ppl.symbolic.statistics import power_of
 
-X = sympy.Symbol("x", positive=True)  # stands for the unknown in statistics
+X = Leaf("x#0", positive=True)  # stands for the unknown in statistics
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,113 @@
+"""One draw of all the unknowns that are jointly Gaussian given the rest."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from ppl import jit
+from ppl.graph import Graph
+from ppl.graph.rows import Array
+from ppl.steps.layer import Layer
+from ppl.steps.machine import Machine
+from ppl.steps.sparse import Elimination
+from ppl.symbolic.conditionals import Refusal
+from ppl.symbolic.gaussian import Gaussian, gaussian_of
+
+_DENSE = 12  # A weight that reaches one slot in this many is added to all of them, by vectors.
+
+
+class GaussianBlock(Layer):
+    """Factorises the sparse precision matrix Q (Rue 2001, JRSS B 63(2)).
+
+    The marginal density of the other unknowns is the joint at the conditional mean, less
+    ½ log det Q. Evaluating it there, and not from moments, keeps large means from cancelling.
+    """
+
+    kind = "gibbs"
+    family = "MvNormal"
+    reason = "they are jointly Gaussian given the rest"
+    differentiable = False
+
+    def __init__(self, gaussian: Gaussian, elimination: Elimination):
+        self.gaussian, self.elimination = gaussian, elimination
+        self.cells = gaussian.cells[elimination.order]
+
+    @staticmethod
+    def applies(graph: Graph, cells: Array) -> GaussianBlock | Refusal:
+        gaussian = gaussian_of(graph, cells)
+        elimination = gaussian and Elimination.of(len(cells), gaussian.row, gaussian.column)
+        if gaussian is None or elimination is None:
+            return Refusal("their precision matrix is too large to factorise")
+        return GaussianBlock(gaussian, elimination)
+
+    def _factorise(self, machine: Machine) -> jit.Value:
+        """Returns -½ log det Q, which is NaN unless Q is positive definite."""
+        size = len(self.cells)
+        self._values = machine.scratch(len(self.elimination.rows))
+        self._inverse_pivots, self._x = machine.scratch(size), machine.scratch(size)
+        self._assemble(machine)
+        self.elimination.factorise(machine, self._values, self._inverse_pivots)
+        total = jit.Sum()
+        with machine.rows(machine.whole(size)) as k:
+            total.add(jit.log(self._inverse_pivots[k]))
+        return total.value / 2
+
+    def _assemble(self, machine: Machine) -> None:
+        gaussian, slots = self.gaussian, len(self.elimination.rows)
+        count = 1 + sum(table.rows for table, _ in gaussian.weights)
+        weights, start = machine.scratch(count, fill=1.0), 1
+        for table, expression in gaussian.weights:
+            with machine.each(table) as row:
+                weights[row.number + machine.count(start)] = row(expression)
+            start += table.rows
+        where = (gaussian.weight, self.elimination.slots(gaussian.row, gaussian.column))
+        shares = coo_array((gaussian.value, where), (count, slots)).tocsr()
+        dense = np.diff(shares.indptr) * _DENSE >= slots
+        common, rare = np.flatnonzero(dense), shares[~dense].tocoo()
+        matrix = machine.program.constant(shares[dense].toarray())
+        with jit.lanes(machine.count(slots)) as slot:
+            total = jit.Variable(0.0, wide=True)
+            if len(common):
+                with jit.loop(machine.count(len(common))) as k:
+                    total.value += (
+                        weights[machine.column(common, k)] * matrix[slot + k * machine.count(slots)]
+                    )
+            self._values[slot] = total.value
+        if rare.nnz:
+            with jit.loop(machine.count(rare.nnz)) as k:
+                weight = weights[machine.column(np.flatnonzero(~dense)[rare.row], k)]
+                self._values.add(machine.column(rare.col, k), weight * machine.column(rare.data, k))
+
+    def _solve(self, machine: Machine, noisy: jit.Value) -> None:
+        """Write the conditional mean, or a draw. An improper conditional leaves the cells alone."""
+        every, x = machine.whole(len(self.cells)), self._x
+        with jit.when(noisy):
+            jit.random.fill_normal(x, every.stop)
+        with machine.rows(every) as k:
+            x[k] = jit.select(noisy, x[k] * jit.sqrt(self._inverse_pivots[k]), 0.0)
+        self.elimination.substitute(machine, self._values, self._inverse_pivots, x)
+        total = jit.Sum()
+        with machine.rows(every) as k:
+            total.add(x[k])
+        with jit.when(jit.isfinite(total.value)), machine.rows(every.one_at_a_time()) as k:
+            machine.value[machine.column(self.cells, k)] = x[k]
+
+    def _functions(self, machine: Machine) -> tuple[jit.Function, jit.Function]:
+        factorise = machine.once((self, "factorise"), lambda: self._factorise(machine))
+        return factorise, machine.once(
+            (self, "solve"), lambda noisy: self._solve(machine, noisy), jit.BOOL
+        )
+
+    def integrate(self, machine: Machine) -> jit.Value:
+        factorise, solve = self._functions(machine)
+        share = factorise()
+        solve(False)
+        return share
+
+    def draw(self, machine: Machine) -> None:
+        self._functions(machine)[1](True)
+
+    def emit(self, machine: Machine) -> None:
+        self._functions(machine)[0]()
+        self.draw(machine)

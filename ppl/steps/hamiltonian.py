@@ -1,0 +1,168 @@
+"""Hamiltonian moves of a block: the no-U-turn sampler, and trajectories of a tuned length."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl import jit
+from ppl.steps.walker import Register, Walker
+
+_DEEPEST = 10
+_DIVERGENT = 1000.0  # of energy error
+
+
+class Hamiltonian:
+    """The mass matrix is the identity, because the walker's coordinates are whitened.
+
+    In warm-up the step size follows a Robbins-Monro rule towards the acceptance rate `aim`.
+    """
+
+    def __init__(self, walker: Walker):
+        self.walker, self.machine = walker, walker.machine
+        self.step, self.aim = Register(self.machine, 0.1), Register(self.machine, 0.8)
+        self.since = Register(self.machine)  # moves since the metric changed
+        self.leaps = Register(self.machine, 3.0)  # time to a U-turn, on average
+        self.failures = Register(self.machine)  # divergences in this window
+        self._level = self.machine.scratch(1)
+        self._leapfrog = self.machine.program.function(
+            self._emit_leapfrog, *[jit.REALS] * 3, jit.REAL
+        )
+
+    def _emit_leapfrog(
+        self, w: jit.Array, p: jit.Array, g: jit.Array, step: jit.Value
+    ) -> jit.Value:
+        """One step in place. Returns minus the energy, and leaves the log density in `_level`."""
+        walker, kinetic = self.walker, jit.Sum()
+        with self.machine.rows(walker.every) as i:
+            p[i] = half = p[i] + step / 2 * g[i]
+            w[i] += step * half
+        self._level[0] = level = walker.gradient(w, g)
+        with self.machine.rows(walker.every) as i:
+            p[i] = whole = p[i] + step / 2 * g[i]
+            kinetic.add(whole * whole)
+        return jit.maximum(level - kinetic.value / 2, -np.inf)
+
+    def _launch(self, w: jit.Array, p: jit.Array, g: jit.Array) -> jit.Value:
+        walker = self.walker
+        jit.random.fill_normal(p, walker.every.stop)
+        walker.copy(walker.position, w)
+        walker.copy(walker.slope, g)
+        return walker.level.value - walker.dot(p, p) / 2
+
+    def _adapt(self, acceptance: jit.Value, divergent: jit.Value) -> None:
+        self.machine.divergences.add(0, divergent)
+        with jit.when(self.machine.age[0] >= 0):
+            gain = 2.5 * jit.exp(-0.75 * jit.log(self.since.value + 4))
+            change = jit.exp(gain * (acceptance - self.aim.value))
+            hopeless = (acceptance < 1e-6) & (self.since.value < 20)
+            self.step.value = jit.minimum(self.step.value * jit.select(hopeless, 0.3, change), 1.6)
+            self.since.value += 1.0
+            self.failures.value += divergent
+
+    def fixed_length(self) -> None:
+        """Runs for a random part of the time that NUTS took to turn back, and keeps the end."""
+        walker = self.walker
+        w, p, g = (walker.vector() for _ in range(3))
+        start = self._launch(w, p, g)
+        step = self.step.value * (0.85 + 0.3 * jit.random.uniform())
+        time = self.leaps.value * (0.3 + 0.45 * jit.random.uniform())
+        gain = jit.Variable(0.0)
+        with jit.loop(jit.integer(jit.minimum(time / step, 2.0**_DEEPEST)) + 1):
+            gain.value = self._leapfrog(w, p, g, step) - start
+            jit.break_if(~(gain.value > -_DIVERGENT))
+        with jit.when(gain.value > -jit.random.exponential()):
+            walker.accept(w, self._level[0])
+            walker.copy(g, walker.slope)
+        self._adapt(jit.exp(jit.minimum(gain.value, 0.0)), self._is_divergence(gain.value))
+
+    def _is_divergence(self, gain: jit.Value) -> jit.Value:
+        return ~(gain > -_DIVERGENT)
+
+    def no_u_turn(self) -> None:
+        """NUTS with multinomial choice (Hoffman and Gelman 2014; Betancourt 2017), built without
+        recursion (Phan, Pradhan and Jankowiak 2019). A subtree has turned when its ends no longer
+        move apart."""
+        walker, machine, size = self.walker, self.machine, self.machine.count(self.walker.size)
+        ends = [machine.scratch(2 * walker.size) for _ in range(3)]  # w, p and g, at either end
+        marks = [machine.scratch(_DEEPEST * walker.size) for _ in range(2)]
+        chosen, chosen_slope = walker.vector(), walker.vector()
+        start = self._launch(*ends)
+        for end in ends:
+            walker.copy(end, end.at(size))
+        mass, chance, leaps = jit.Variable(1.0), jit.Sum(), jit.Variable(0.0)
+        broken, divergent, level = jit.Variable(False), jit.Variable(False), jit.Variable(0.0)
+        early = (machine.age[0] >= 0) & (machine.age[0] < 50)
+        with jit.loop(jit.select(early, 6, _DEEPEST)) as depth:
+            forward = jit.random.uniform() < 0.5
+            sign = jit.select(forward, 1.0, -1.0)
+            w, p, g = (end.at(jit.select(forward, size, 0)) for end in ends)
+            added = jit.Variable(0.0)
+            with jit.loop(jit.integer(1) << depth) as leaf:
+                gain = self._leapfrog(w, p, g, sign * self.step.value) - start
+                weight = jit.exp(jit.minimum(gain, 600.0))
+                chance.add(jit.minimum(weight, 1.0))
+                leaps.value += 1.0
+                broken.value = divergent.value = self._is_divergence(gain)
+                jit.break_if(broken.value)
+                added.value += weight
+                with jit.when(jit.random.uniform() * added.value < weight):
+                    walker.copy(w, chosen)
+                    walker.copy(g, chosen_slope)
+                    level.value = self._level[0]
+                broken.value = self._subtree_turned(leaf, depth, w, p, marks, sign)
+                jit.break_if(broken.value)
+            jit.break_if(broken.value)
+            with jit.when(jit.random.uniform() * mass.value < added.value):
+                walker.copy(chosen, walker.position)
+                walker.copy(chosen_slope, walker.slope)
+                walker.level.value = level.value
+            mass.value += added.value
+            jit.break_if(self._turned(ends[0], ends[1], ends[0].at(size), ends[1].at(size), 1.0))
+        self._adapt(chance.value / leaps.value, divergent.value)
+        with jit.when((machine.age[0] >= 0) & ~divergent.value):
+            rate = jit.maximum(1 / self.since.value, 0.02)
+            self.leaps.value += rate * (leaps.value * self.step.value - self.leaps.value)
+
+    def _subtree_turned(
+        self,
+        leaf: jit.Value,
+        depth: jit.Value,
+        w: jit.Array,
+        p: jit.Array,
+        marks: list[jit.Array],
+        sign: jit.Value,
+    ) -> jit.Value:
+        """An even leaf starts subtrees and is marked. An odd one ends one for each trailing 1."""
+        size, ones, turned = (
+            self.machine.count(self.walker.size),
+            jit.Variable(0),
+            jit.Variable(False),
+        )
+        with jit.loop(1, depth) as bit:
+            ones.value += (leaf >> bit) & 1
+        with jit.when((leaf & 1) == 0):
+            self.walker.copy(w, marks[0].at(ones.value * size))
+            self.walker.copy(p, marks[1].at(ones.value * size))
+        with jit.loop(depth) as bit:
+            jit.break_if((((leaf >> bit) & 1) == 0) | turned.value)
+            place = (ones.value - bit) * size
+            turned.value = self._turned(marks[0].at(place), marks[1].at(place), w, p, sign)
+        return turned.value
+
+    def _turned(
+        self, w0: jit.Array, p0: jit.Array, w1: jit.Array, p1: jit.Array, sign: jit.Operand
+    ) -> jit.Value:
+        first, last = jit.Sum(), jit.Sum()
+        with self.machine.rows(self.walker.every) as i:
+            first.add((w1[i] - w0[i]) * p0[i])
+            last.add((w1[i] - w0[i]) * p1[i])
+        return (sign * first.value < 0) | (sign * last.value < 0)
+
+    def tune(self, memory: jit.Memory, late: bool, changed: bool, moves: int) -> None:
+        """Late divergences call for smaller steps. A new metric calls for a new search."""
+        if late and self.failures.get(memory) > 0.004 * moves:
+            self.aim.set(memory, 1 - 0.6 * (1 - self.aim.get(memory)))
+        self.failures.set(memory, 0)
+        if changed:
+            self.since.set(memory, 0)
+            self.step.set(memory, max(self.step.get(memory), 0.05))

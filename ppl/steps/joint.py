@@ -1,0 +1,155 @@
+"""Moves a block of continuous unknowns together, perhaps with layers integrated out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl import jit
+from ppl.graph.rows import Array
+from ppl.steps.hamiltonian import Hamiltonian
+from ppl.steps.machine import Machine
+from ppl.steps.proposals import Proposals
+from ppl.steps.step import WINDOW_ENDS, Step
+from ppl.steps.target import Block, Target
+from ppl.steps.walker import Register, Walker
+
+MOST_FITTED = 40  # coordinates that one fitted proposal, or slices along every axis, can serve
+_CENTRING_WINDOWS = range(2, 6)
+_FEWEST_DRAWS = 5
+_LEAST_ACCEPTANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Move:
+    """A way to move a block. It takes over, after window `after`, from the one that warms up."""
+
+    kind: str
+    words: str
+    after: int = 0
+    repeats: int = 1
+    gradients: bool = False
+
+
+NUTS = Move("nuts", "the no-U-turn sampler on derived gradients", gradients=True)
+HMC = Move("hmc", "Hamiltonian trajectories of a length that NUTS found", after=7, gradients=True)
+SLICE = Move("slice", "slices along the axes of a fitted normal")
+WALK = Move("metropolis", "a random walk with a fitted covariance")
+FITTED = Move("metropolis", "proposals from a t distribution fitted in warm-up", after=5)
+FITTED_THRICE = Move("metropolis", "three proposals from a t distribution fitted in warm-up", 5, 3)
+
+
+class Joint(Step):
+    """The first of `moves` warms the block up, and `move`, which a trial may choose, samples.
+
+    `others` is a mask of the cells that the plan's other steps change. If the block's density
+    reads none of them, it is remembered between sweeps, and layers are redrawn only when wanted.
+    """
+
+    def __init__(self, block: Block, moves: tuple[Move, ...], why: str, others: Array):
+        self.block, self.moves, self.move, self._why = block, moves, moves[0], why
+        self.choices = moves if len(moves) > 1 else ()
+        self.cells, self.parts = block.cells, block.layers
+        self._alone = not (block.reads & others).any()
+        self._lazy = block.layers if self._alone else ()
+        self.deferred = np.concatenate([np.zeros(0, int), *(layer.cells for layer in self._lazy)])
+        # Slices find the scale of a small block at once, however far out it starts.
+        self._opening = SLICE if block.size <= MOST_FITTED and moves[0] is not SLICE else moves[0]
+        self._emitted = list(dict.fromkeys([self._opening, *moves]))
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.move.kind
+
+    @property
+    def reason(self) -> str:  # type: ignore[override]
+        return f"{self._why}; moved by {self.move.words}"
+
+    def emit(self, machine: Machine) -> None:
+        self._gradients = self.moves[0].gradients
+        self.target = Target(machine, self.block, self._gradients)
+        self.walker = walker = Walker(machine, self.target)
+        self.proposals = Proposals(walker)
+        self.hamiltonian = Hamiltonian(walker) if self._gradients else None
+        self._current, self._located = Register(machine), Register(machine)
+        with jit.when(self._located.value == 0):
+            self.target.locate(walker.u)
+            walker.metric.whiten(walker.u, walker.position)
+        stale = self._located.value == 0
+        self._located.value = float(self._alone)
+        self._emit_moves(machine, stale)
+        with jit.when(machine.age[0] >= 0):
+            self._observe(machine)
+        eager = [layer for layer in self.block.layers if layer not in self._lazy]
+        with jit.when(walker.settled.value == 0):
+            walker.metric.colour(walker.position, walker.u)
+            self.target.place(walker.u)
+            for layer in eager:
+                layer.integrate(machine)
+        for layer in eager:
+            layer.draw(machine)
+
+    def _emit_moves(self, machine: Machine, stale: jit.Value) -> None:
+        walker, hamiltonian, proposals = self.walker, self.hamiltonian, self.proposals
+        kernels = {SLICE: proposals.slice, WALK: proposals.walk, FITTED: proposals.fitted}
+        kernels[FITTED_THRICE] = proposals.fitted
+        if hamiltonian is not None:
+            kernels |= {NUTS: hamiltonian.no_u_turn, HMC: hamiltonian.fixed_length}
+        for number, move in enumerate(self._emitted):
+            with jit.when(self._current.value == number):
+                with jit.when(stale):
+                    position = walker.position
+                    level = (
+                        walker.gradient(position, walker.slope)
+                        if move.gradients
+                        else walker.value(position)
+                    )
+                    walker.level.value = level
+                with jit.loop(move.repeats):
+                    machine.once((self, kernels[move].__name__), kernels[move])()
+
+    def _observe(self, machine: Machine) -> None:
+        walker = self.walker
+        if self._gradients:
+            walker.gradient(walker.position, walker.slope)
+            for shifted in self.target.shifted.values():
+                shifted.observe(machine)
+        else:
+            walker.metric.colour(walker.position, walker.u)
+        walker.metric.remember(walker.u, walker.on_u)
+
+    def finish(self, machine: Machine) -> None:
+        with jit.when(self.walker.settled.value == 0):
+            for layer in self._lazy:
+                layer.integrate(machine)
+        for layer in self._lazy:
+            layer.draw(machine)
+
+    def use(self, memory: jit.Memory, move: Move) -> None:
+        self._current.set(memory, self._emitted.index(move))
+        self._located.set(memory, 0)
+
+    def is_working(self, memory: jit.Memory) -> bool:
+        """Whether enough fitted proposals have been accepted, since this was last asked."""
+        return self.proposals.acceptance(memory) >= _LEAST_ACCEPTANCE
+
+    def tune(self, memory: jit.Memory, window: int) -> None:
+        metric, last = self.walker.metric, window == len(WINDOW_ENDS) - 1
+        draws, gradients = metric.forget(memory)
+        working = self.is_working(memory)
+        enough = len(draws) >= _FEWEST_DRAWS
+        known = len(draws) >= 2 * self.block.size + 20 or self.move.gradients
+        move = self.move if window >= self.move.after and working and known else self.moves[0]
+        recentre = enough and window in _CENTRING_WINDOWS and len(draws) >= 4 * _FEWEST_DRAWS
+        for shifted in self.target.shifted.values():
+            shifted.tune(memory, recentre)
+        # The last window only tunes the step size to the final metric.
+        refit = enough and not (last and move.gradients)
+        if refit:
+            fresh = self.target.shifted_size if recentre else 0
+            lengths = metric.fit(memory, draws, gradients if self._gradients else None, fresh)
+            self.proposals.fit(memory, lengths)
+        if self.hamiltonian is not None:
+            self.hamiltonian.tune(memory, window >= 6, refit, len(draws))
+        self.use(memory, move)

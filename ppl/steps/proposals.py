@@ -1,0 +1,113 @@
+"""Moves of a block that need no gradient."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ppl import jit
+from ppl.graph.rows import Array
+from ppl.steps.step import gain
+from ppl.steps.walker import Register, Walker
+
+_REFLECTION = -0.5
+_WALK_EVERY = 8
+_MOST_SHRINKS = 150
+
+
+class Proposals:
+    def __init__(self, walker: Walker):
+        self.walker, self.machine = walker, walker.machine
+        self.freedom, self.spread = Register(self.machine, 5.0), Register(self.machine, 1.0)
+        self.stride = Register(self.machine, 2.4 / walker.size**0.5)
+        self.tried, self.taken = Register(self.machine), Register(self.machine)
+        self._proposal = walker.vector()
+
+    def fitted(self) -> None:
+        """Metropolis-Hastings with a proposal that is reversible for a fitted Student t.
+
+        Given the t's latent scale it is a Crank-Nicolson step (Cotter and others 2013), here with
+        a negative correlation, so that successive draws tend to lie on opposite sides. Every few
+        moves a random walk follows, which frees a chain from where the fit is too thin.
+        """
+        walker, proposal, size = self.walker, self._proposal, self.machine.count(self.walker.size)
+        freedom, before = self.freedom.value, walker.dot(walker.position, walker.position)
+        base = freedom * self.spread.value
+        variance = (base + before) / (2 * jit.random.gamma((freedom + size) / 2))
+        self._propose(_REFLECTION, jit.sqrt((1 - _REFLECTION**2) * variance))
+        ratio = (base + walker.dot(proposal, proposal)) / (base + before)
+        self.taken.value += self._decide((freedom + size) / 2 * jit.log(ratio))
+        self.tried.value += 1.0
+        with jit.when(jit.integer(self.tried.value) % _WALK_EVERY == 0):
+            self.walk()
+
+    def walk(self) -> None:
+        """Random-walk Metropolis, with a stride that is tuned in warm-up."""
+
+        def body() -> None:
+            self._propose(1.0, self.stride.value)
+            self.stride.value *= 1 + 0.5 * gain(self.machine) * (self._decide(0.0) - 0.28)
+
+        self.machine.once((self, "walk"), body)()
+
+    def _propose(self, correlation: float, sd: jit.Value) -> None:
+        walker, proposal = self.walker, self._proposal
+        with self.machine.rows(walker.every.one_at_a_time()) as i:
+            proposal[i] = correlation * walker.position[i] + sd * jit.random.normal()
+
+    def _decide(self, log_correction: jit.Operand) -> jit.Value:
+        level = self.walker.value(self._proposal)
+        accepted = level - self.walker.level.value + log_correction > -jit.random.exponential()
+        with jit.when(accepted):
+            self.walker.accept(self._proposal, level)
+        return jit.real(accepted)
+
+    def slice(self) -> None:
+        """Slice sampling along each axis, by shrinking an interval of random width (Neal 2003).
+
+        At first the widths range over many orders of magnitude, since the scale is unknown.
+        """
+        walker, proposal, age = self.walker, self._proposal, self.machine.age[0]
+        variety = jit.select((age >= 0) & (age < 30), 4.0, 0.3)
+        walker.copy(walker.position, proposal)
+        with jit.loop(walker.every.stop) as axis:
+            origin, floor = walker.position[axis], walker.level.value - jit.random.exponential()
+            width = 5 * jit.exp(variety * jit.random.exponential())
+            left = jit.Variable(origin - width * jit.random.uniform())
+            right = jit.Variable(left.value + width)
+            with jit.loop(_MOST_SHRINKS):
+                proposal[axis] = point = left.value + jit.random.uniform() * (
+                    right.value - left.value
+                )
+                level = walker.value(proposal)
+                with jit.when(level > floor):
+                    walker.accept(proposal, level)
+                jit.break_if(level > floor)
+                left.value = jit.select(point < origin, point, left.value)
+                right.value = jit.select(point < origin, right.value, point)
+            proposal[axis] = walker.position[axis]
+
+    def acceptance(self, memory: jit.Memory) -> float:
+        """Of the fitted proposals since the last call; 1 if there were none."""
+        tried, taken = self.tried.get(memory), self.taken.get(memory)
+        self.tried.set(memory, 0)
+        self.taken.set(memory, 0)
+        return taken / tried if tried else 1.0
+
+    def fit(self, memory: jit.Memory, squared_lengths: Array) -> None:
+        """The t of greatest likelihood for whitened draws, but never one with thin tails."""
+        size = self.walker.size
+
+        def likelihood(shape: tuple[float, float]) -> float:
+            freedom, spread = shape
+            constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2)
+            tails = np.log1p(squared_lengths / (freedom * spread)).mean()
+            return constant - size / 2 * math.log(freedom * spread) - (freedom + size) / 2 * tails
+
+        shapes = [
+            (f, s) for f in (4.0, 8.0, 16.0, 24.0 + 2 * size) for s in (0.8, 0.9, 1.0, 1.1, 1.25)
+        ]
+        freedom, spread = max(shapes, key=likelihood)
+        self.freedom.set(memory, freedom)
+        self.spread.set(memory, spread)

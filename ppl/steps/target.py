@@ -1,0 +1,151 @@
+"""The log density of a block of continuous unknowns, on their unconstrained coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ppl import jit
+from ppl.graph import ArrayDraw, Definition, Graph, ScalarDraw, cells_read, rows_reading
+from ppl.graph.rows import Array
+from ppl.steps import sequence
+from ppl.steps.adjoints import Adjoints, can_reverse, has_gradient
+from ppl.steps.centring import Shifted, hierarchical
+from ppl.steps.computing import compute
+from ppl.steps.coordinates import Chart, Scalars, Spaces
+from ppl.steps.layer import Layer
+from ppl.steps.machine import Extent, Machine
+from ppl.steps.scales import Scale, by_shape
+
+
+class Block:
+    """Continuous unknowns that move together, and layers that are integrated out meanwhile."""
+
+    def __init__(self, graph: Graph, cells: Array, layers: Sequence[Layer] = ()):
+        self.graph, self.cells, self.layers = graph, cells, tuple(layers)
+        self.moved = graph.moved_by(cells)
+        self.computed = sequence.selected(graph.computed, self.moved & graph.live)
+        changing = graph.moved_by(np.concatenate([cells, *(layer.cells for layer in layers)]))
+        masks = (
+            (f, rows_reading(f.links, len(f), changing)) for f in graph.factors_reading(changing)
+        )
+        # Leaving out a few rows would save little, and cost a copy of the table.
+        self.whole = [f.where(rows) if rows.mean() < 0.7 else f for f, rows in masks]
+        self.factors = self.whole
+        for layer in layers:
+            self.factors = layer.remaining(self.factors)
+        spaces = (d for d in graph.draws if isinstance(d, ArrayDraw) and d.form.space is not None)
+        self.nodes = sequence.selected(spaces, graph.mask(cells))
+        self.size = len(cells) - sum(d.outputs.size - Spaces(d).size for d in self.nodes)
+
+    @cached_property
+    def differentiable(self) -> bool:
+        return (
+            all(layer.differentiable for layer in self.layers)
+            and all(has_gradient(f.table, f.density, self.moved) for f in self.whole)
+            and all(can_reverse(each, self.moved) for each in self.computed)
+        )
+
+    @cached_property
+    def reads(self) -> Array:
+        """A mask of all cells that the density depends on."""
+        read = cells_read(link for factor in self.whole for link in factor.links)
+        return self.graph.formulas.upstream(read) | self.moved
+
+
+class Target:
+    """Native functions of a block. All that take `u` leave the state at u.
+
+    place(u) gives the log Jacobian; value(u) the log density; gradient(u, out) both that and its
+    gradient; and locate(u) sets u from the state.
+    """
+
+    def __init__(self, machine: Machine, block: Block, gradients: bool):
+        self.machine, self.block, graph = machine, block, block.graph
+        mask = graph.mask(block.cells)
+        draws = hierarchical(graph, mask, block.moved) if gradients else []
+        self.shifted = {draw: Shifted(machine, draw) for draw in draws}
+        for draw in [*draws, *block.nodes]:
+            mask[draw.outputs] = False
+        scalars = [
+            Scalars(Scale.of(graph, cells)) for cells in by_shape(graph, np.flatnonzero(mask))
+        ]
+        self.charts: list[Chart] = [*self.shifted.values(), *scalars, *map(Spaces, block.nodes)]
+        self._starts = np.cumsum([0, *(chart.size for chart in self.charts)])
+        self.shifted_size = sum(map(len, draws))
+        self._order = sequence.Sequence[Definition](graph, [*block.computed, *draws])
+        self.place = machine.program.function(self._place, jit.REALS)
+        self.locate = machine.program.function(self._locate, jit.REALS)
+
+    def _sections(self) -> list[tuple[Chart, jit.Value]]:
+        return [
+            (chart, self.machine.count(start))
+            for chart, start in zip(self.charts, self._starts, strict=False)
+        ]
+
+    def _place(self, u: jit.Array) -> jit.Value:
+        log_jacobian = jit.Sum()
+        for chart, start in reversed(self._sections()):
+            chart.place(self.machine, u.at(start), log_jacobian)
+        self._order.run(self.machine, self._follow)
+        return log_jacobian.value
+
+    def _follow(self, definition: Definition, extent: Extent) -> None:
+        if isinstance(definition, ScalarDraw):
+            self.shifted[definition].follow(self.machine, extent)
+        else:
+            compute(definition, self.machine, extent)
+
+    def _locate(self, u: jit.Array) -> None:
+        for chart, start in self._sections():
+            chart.locate(self.machine, u.at(start))
+
+    def _begin(self, u: jit.Array) -> jit.Sum:
+        total = jit.Sum()
+        total.add(self.place(u))
+        for layer in self.block.layers:
+            total.add(layer.integrate(self.machine))
+        return total
+
+    @cached_property
+    def value(self) -> jit.Function:
+        def body(u: jit.Array) -> jit.Value:
+            total = self._begin(u)
+            for factor in self.block.factors:
+                with self.machine.each(factor.table) as row:
+                    total.add(row.log_density(factor))
+            return _possible(total.value)
+
+        return self.machine.program.function(body, jit.REALS)
+
+    @cached_property
+    def gradient(self) -> jit.Function:
+        adjoints = Adjoints(self.machine, self.block.moved)
+
+        def reverse(definition: Definition, extent: Extent) -> None:
+            if isinstance(definition, ScalarDraw):
+                self.shifted[definition].reverse(adjoints, extent)
+            else:
+                adjoints.reverse(definition, extent)
+
+        def body(u: jit.Array, out: jit.Array) -> jit.Value:
+            total = self._begin(u)
+            for factor in self.block.factors:
+                with adjoints.each(factor.table, [factor.density]) as (row, pull):
+                    total.add(row.log_density(factor))
+                    pull(row, factor.density, 1.0)
+            for layer in self.block.layers:
+                layer.differentiate(self.machine, adjoints)
+            self._order.run(self.machine, reverse, reverse=True)
+            for chart, start in self._sections():
+                chart.pull_back(adjoints, u.at(start), out.at(start))
+            return _possible(total.value)
+
+        return self.machine.program.function(body, jit.REALS, jit.REALS)
+
+
+def _possible(log_density: jit.Value) -> jit.Value:
+    """NaN is zero density, and so is a pole, which a chain could never leave."""
+    return jit.select(log_density < np.inf, log_density, -np.inf)
