@@ -1,0 +1,1 @@
+"""Benchmarks of ppl. Run each from the repository's root, as in `python -m benchmarks.scale`."""
