@@ -59,7 +59,7 @@ class _Entry:
         for name, each in self.conditionals.items():
             yield from each.lines
             if each.family is None and each.reason != self.reason:
-                yield f"{name} has no exact draw of its own: {each.reason}"
+                yield f"{name} has no single family: {each.reason}"
         if self.reason:
             yield f"why: {self.reason}"
 

@@ -13,8 +13,9 @@ from ppl import algebra
 from ppl.graph import ArrayDraw, Draw, Factor, Graph, Pick, Read, ScalarDraw, Table, rows_reading
 from ppl.graph.rows import Array, classes, distinct, full
 from ppl.plan import explain_labels as labels
-from ppl.plan.explain_notation import Line, Over, Terms, joined, without_minus
-from ppl.plan.explain_rows import Element, Rows, site_of
+from ppl.plan.explain_axes import Element, site_of
+from ppl.plan.explain_notation import TEXT, Line, Over, Terms, joined, without_minus
+from ppl.plan.explain_rows import Rows
 from ppl.plan.nodewise import exact_step
 from ppl.steps.arrays import ArrayGibbs
 from ppl.steps.gibbs import Gibbs
@@ -50,7 +51,7 @@ class Derivation:
 
 def derivation(graph: Graph, draw: Draw | None, cells: Array) -> Derivation:
     step = exact_step(graph, draw, cells) if draw else Refusal("its elements are tied together")
-    if isinstance(step, Gibbs):
+    if isinstance(step, Gibbs) and not _feeds_a_cycle(graph, step.conditional, cells):
         found = step.conditional
         cases = _cases(cells, [entries(each.factor.table, each.x) for each in found.contributions])
         return Derivation(
@@ -69,6 +70,12 @@ def derivation(graph: Graph, draw: Draw | None, cells: Array) -> Derivation:
         _cases(cells, uses),
         lambda case: _proportional(graph, factors, case, tied),
     )
+
+
+def _feeds_a_cycle(graph: Graph, conditional: Conditional, cells: Array) -> bool:
+    """A cycle's joint density is in no statement, and so has no names."""
+    owners = np.concatenate([each.factor.owners for each in conditional.contributions])
+    return bool((graph.cyclic[owners] & ~np.isin(graph.rank[owners], graph.rank[cells])).any())
 
 
 def prior(graph: Graph, cells: Array) -> Derivation:
@@ -123,7 +130,7 @@ def _rows(
     """The rows in which a read means the element. `cells` replaces those that it reads."""
     factor, x = use
     cells = _cells_of(factor, x) if cells is None else cells
-    kept = np.isin(cells, element.cells).any(axis=1)
+    kept = np.asarray(np.isin(cells, element.cells).any(axis=1))
     variable = element.variable
     cells = cells.clip(variable.start, variable.start + variable.size - 1)
     return Rows(graph, factor.where(kept), element, x, cells[kept], rank) if kept.any() else None
@@ -170,7 +177,10 @@ def _scalar(graph: Graph, draw: Draw | None, conditional: Conditional, cells: Ar
         arguments = _normal(graph, totals[0], -2 * totals[1], every)
     else:
         arguments = [(_ordered(a, every),) for a in family.arguments(*totals).values()]
-    limits = [*_fixed_limits(graph, draw, conditional, element), *limits]
+    limits = [
+        *_fixed_limits(graph, draw, conditional, element),
+        *{TEXT.line(each): each for each in limits}.values(),
+    ]
     return (
         Symbol(element.text) ** family.power,
         " | ... ~ ",
@@ -189,7 +199,9 @@ def _normal(graph: Graph, linear: Expr, precision: Expr, parts: list[Expr]) -> l
         return [(without_minus(mean),), ("precision = ", precision) if rooted else ("sd = ", sd)]
     precision, taken = _ordered(precision, parts), {*graph.variables, *graph.data.arrays}
     divisor = ("(", precision, ")") if "precision" in taken else ("precision",)
-    return [("(", _ordered(linear, parts), ")/", *divisor), ("precision = ", precision)]
+    simple = not linear.is_Add and "/" not in TEXT.formula(linear)
+    above = (linear,) if simple else ("(", _ordered(linear, parts), ")")
+    return [(*above, "/", *divisor) if linear != 0 else above, ("precision = ", precision)]
 
 
 def _limit(graph: Graph, rows: Rows, intercept: Expr, slope: Expr) -> Line:
@@ -207,7 +219,8 @@ def _fixed_limits(
     graph: Graph, draw: Draw | None, conditional: Conditional, element: Element
 ) -> list[Line]:
     """The bounds that the data settle, where they cut the family's own support."""
-    form, ends = conditional.family.form, []
+    form = conditional.family.form
+    ends: list[Expr | None] = []
     for side, values in (("lower", graph.ranges.low), ("upper", graph.ranges.high)):
         values = values[element.cells]
         if (values == float(getattr(form, side))).all():
@@ -231,7 +244,8 @@ def _array(graph: Graph, conditional: ArrayConditional, nodes: Array) -> Line:
     own[images.matrices] = nodes[images.nodes]
     own[images.determinants] = nodes[images.determined, 0]
     signs = dict(zip(images.determinants.tolist(), images.signs.tolist(), strict=True))
-    on_elements, on_determinant = [], []
+    on_elements: list[Expr] = []
+    on_determinant: list[Expr] = []
     for each in _prior_first(graph, conditional.contributions, element.cells):
         cells = _cells_of(each.factor, each.x)
         sign = signs.get(cells[0, 0])
@@ -271,24 +285,27 @@ def _children(graph: Graph, factors: list[Factor], element: Element, tied: bool)
     """For each statement, each way in which it reads the element."""
     mask, moved = graph.mask(element.cells), graph.moved_by(element.cells)
     for factor in sorted(factors, key=lambda factor: factor.span.start):
-        if tied or touching(factor, moved & ~mask):
-            reading = rows_reading(factor.links, len(factor), moved)
-            _, first = np.unique(factor.owners[reading], return_index=True)
-            if len(first) and not mask[factor.owners].all():
-                yield Rows(graph, factor.take(np.flatnonzero(reading)[first]), element)
+        direct = touching(factor, mask)
+        several = len(element.cells) > 1
+        shared = [x for x in direct if several and entries(factor.table, x).size == 1]
+        if tied or shared or touching(factor, moved & ~mask):
+            reading = rows_reading(factor.links, len(factor), moved) & ~mask[factor.owners]
+            if reading.any():
+                yield Rows(graph, _once_each(factor, reading, factor.owners), element)
             continue
-        for x in touching(factor, mask):
-            cells = _cells_of(factor, x)
-            if entries(factor.table, x).size == 1 < len(element.cells):
-                x = None
-            others = (graph.lead[cells] != factor.owners[:, None]).any(axis=1)
-            others &= ~graph.cyclic[cells[:, 0]] | (
-                graph.rank[cells[:, 0]] != graph.rank[factor.owners]
-            )
-            if others.any() and x is None:
-                yield Rows(graph, factor.where(others), element)
-            elif others.any() and (rows := _rows(graph, (factor.where(others), x), element)):
-                yield rows
+        for x in direct:
+            cells = _cells_of(factor, x)[:, 0]
+            own = graph.lead[cells] == factor.owners
+            own |= graph.cyclic[cells] & (graph.rank[cells] == graph.rank[factor.owners])
+            if not own.all():
+                rows = _rows(graph, (_once_each(factor, ~own, cells), x), element)
+                yield from filter(None, [rows])
+
+
+def _once_each(factor: Factor, mask: Array, cells: Array) -> Factor:
+    """Of the rows of a mask, one for each node and cell."""
+    rows = np.flatnonzero(mask)
+    return factor.take(rows[distinct([factor.owners[rows], cells[rows]], len(rows))[0]])
 
 
 def _proportional(graph: Graph, factors: list[Factor], cells: Array, tied: bool) -> Line:

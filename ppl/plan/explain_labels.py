@@ -54,6 +54,17 @@ def indexed(name: str, indexes: list[str]) -> str:
     return f"{name}[{', '.join(indexes)}]" if indexes else name
 
 
+def values_in(text: str, bare: bool = False) -> list[str]:
+    """The names that are not functions, or if `bare` those that have no indexes either."""
+    marks = ("(", "[") if bare else "("
+    return [name[0] for name in NAME.finditer(text) if not text.startswith(marks, name.end())]
+
+
+def bracketed(text: str) -> str:
+    """A text that can take an index."""
+    return text if _next(text, 0, "+-·/^²@ ") == len(text) else f"({text})"
+
+
 def range_start(index: str) -> str | None:
     """Where an index starts, if it is a range."""
     colon = _next(index, 0, ":")

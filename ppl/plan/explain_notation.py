@@ -12,9 +12,11 @@ from sympy import Expr, S, Symbol
 
 from ppl import algebra
 from ppl.algebra import Equal, IfElse, Less, LessEqual, Not, NotEqual, Predicate, Weighted
+from ppl.graph import rewrite
 
 _MOST_TERMS = 12
 _KEPT_TERMS = 3
+GAP = Symbol("…")
 _OPPOSITES = {Less: LessEqual, LessEqual: Less, Equal: NotEqual, NotEqual: Equal}  # sides swapped
 _MARKS = {
     "·": r"\cdot ",
@@ -72,6 +74,34 @@ def plain(expression: Expr, is_switch: Callable[[Expr], bool]) -> Expr:
     return sympy.Mul(*parts) if isinstance(expression, Weighted) else expression.func(*parts)
 
 
+def abbreviated(expression: Expr, place: Callable[[Expr], int]) -> Expr:
+    """Long sums keep a few terms from either end, by their places."""
+
+    def rule(node: Expr) -> Expr | None:
+        if not node.is_Add or len(node.args) <= _MOST_TERMS:
+            return None
+        terms = sorted(node.args, key=place)
+        gap = terms[_KEPT_TERMS].as_coeff_Mul()[0] * GAP
+        kept = (rewrite(term, rule) for term in (*terms[:2], *terms[-2:]))
+        return sympy.Add(gap, *kept)
+
+    return rewrite(expression, rule)
+
+
+def factored(term: Expr) -> list[Expr]:
+    """The factors of a term. Those of a·(-2·b - 2·c) are a, -2 and b + c."""
+    factors = []
+    for factor in sympy.Mul.make_args(term):
+        numbers = [part.as_coeff_Mul()[0] for part in sympy.Add.make_args(factor)]
+        if factor.is_Add and len(set(map(abs, numbers))) == 1:
+            common = numbers[0] if len(set(numbers)) == 1 else abs(numbers[0])
+            parts = [part.as_coeff_Mul() for part in factor.args]
+            factors += [common, sympy.Add(*(rest if c == common else -rest for c, rest in parts))]
+        else:
+            factors.append(factor)
+    return factors
+
+
 def without_minus(term: Expr) -> Expr:
     """-a·(b - c) is a·(c - b)."""
     coefficient, rest = term.as_coeff_Mul()
@@ -84,6 +114,10 @@ def without_minus(term: Expr) -> Expr:
 
 def _is_negative(term: Expr) -> bool:
     return bool(term.as_coeff_Mul()[0].is_negative)
+
+
+def _is_gap(term: Expr) -> bool:
+    return bool(term.as_coeff_Mul()[1] == GAP)
 
 
 def _natural(text: str) -> list[str]:
@@ -110,15 +144,19 @@ class Notation:
         if isinstance(node, Symbol):
             return self.words(node.name)
         if isinstance(node, Over):
-            return self._over(*(part.name for part in node.args[:3]), node.args[3])
+            operator, indexes, conditions, body = node.args
+            return self._over(operator.name, indexes.name, conditions.name, body)
         if isinstance(node, Terms):
             return self._sum([self.formula(term) for term in node.args])
-        if node.is_Add and len(node.args) > _MOST_TERMS:
-            texts = [self.formula(term) for term in node.args]
-            texts.sort(key=lambda text: (text.startswith("-"), _natural(text)))
-            gap = "-" * texts[_KEPT_TERMS].startswith("-") + self.words("…")
-            return self._sum([*texts[:_KEPT_TERMS], gap, texts[-1]])
+        if node.is_Add and (len(node.args) > _MOST_TERMS or any(map(_is_gap, node.args))):
+            return self._long_sum(node.args)
         return None
+
+    def _long_sum(self, terms: tuple[Expr, ...]) -> str:
+        texts = [self.formula(term) for term in terms if not _is_gap(term)]
+        texts.sort(key=lambda text: (text.startswith("-"), _natural(text)))
+        gap = "-" * texts[-1].startswith("-") + self.words("…")
+        return self._sum([*texts[:-1][:_KEPT_TERMS], gap, texts[-1]])
 
     def _sum(self, terms: list[str]) -> str:
         later = (f" - {term[1:]}" if term.startswith("-") else f" + {term}" for term in terms[1:])

@@ -46,7 +46,7 @@ def derive_array(graph: Graph, draw: ArrayDraw, cells: Array) -> ArrayConditiona
     space, nodes = draw.form.space, cells.reshape(-1, draw.outputs.shape[1])
     assert space is not None
     if space not in (SIMPLEX, COVARIANCE):
-        return Refusal(f"no family of {space.name} is closed under conditioning")
+        return Refusal(f"no conjugate family is known for a {space.name}")
     moved = graph.moved_by(cells)
     images = own_images(nodes) if space is SIMPLEX else matrix_images(graph, nodes, draw.side)
     contributions = []

@@ -72,9 +72,12 @@ def matrix_images(graph: Graph, nodes: Array, side: int) -> Images:
             found[outputs] = _Image(image.node, -image.power, (image.ratio[1], image.ratio[0]))
         else:
             determinants[outputs[0]] = image
+    owners, powers, ratios = map(np.array, zip(*found.values(), strict=True))
     return Images(
         np.array(list(found)),
-        *map(np.array, zip(*found.values(), strict=True)),
+        owners,
+        powers,
+        ratios,
         np.array(list(determinants), int),
         np.array([image.node for image in determinants.values()], int),
         np.array([image.power for image in determinants.values()], int),
