@@ -96,7 +96,7 @@ class Explanation:
 
     @property
     def _heading(self) -> str:
-        return f"Plan: {self.plan}" + (f" ({self.verdict})" if self.verdict else "")
+        return f"Plan: {self.plan}" + (f"\n{self.verdict}" if self.verdict else "")
 
     def to_json(self) -> dict[str, Any]:
         return {"plan": self.plan, "verdict": self.verdict, "steps": self.steps}
@@ -116,7 +116,7 @@ class Explanation:
     def latex(self) -> str:
         """A whole document."""
         lines = [r"\documentclass{article}", r"\usepackage{amsmath}", r"\begin{document}"]
-        lines += [r"\raggedright", _prose(self._heading)]
+        lines += [r"\raggedright", "\n\n".join(map(_prose, self._heading.splitlines()))]
         for entry in self._entries:
             lines += ["", rf"\medskip {{\boldmath {_prose(entry.title)}}}"]
             for each in entry.body():

@@ -105,7 +105,7 @@ def test_a_block_lists_each_conditional_and_then_its_parts():
     part = SimpleNamespace(kind="gibbs", cells=cells["theta"], family="Gamma", reason="collapsed")
     both = np.concatenate([cells["rate"], cells["shape"]])
     block = SimpleNamespace(kind="nuts", cells=both, family=None, reason="linked", parts=(part,))
-    explanation = explain(replace(plan, steps=(block,), name="joint", verdict="it mixed best"))
+    explanation = explain(replace(plan, steps=(block,), name="joint", verdict="It was best."))
     first, second = explanation.steps
     assert (first["variables"], first["family"]) == (["shape", "rate"], None)
     shape, rate = first["conditionals"].values()
@@ -114,7 +114,7 @@ def test_a_block_lists_each_conditional_and_then_its_parts():
     assert rate["conditional"] == "rate | ... ~ Gamma(0.1 + N·shape, 1 + Σtheta[i])"
     assert first["conditional"] == f"{shape['conditional']}; {rate['conditional']}"
     assert (second["variables"], second["reason"]) == (["theta"], "collapsed")
-    assert str(explanation).startswith("Plan: joint (it mixed best)\n")
+    assert str(explanation).startswith("Plan: joint\nIt was best.\n")
 
 
 def test_long_predictors_are_abbreviated():
