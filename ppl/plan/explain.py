@@ -197,7 +197,8 @@ class _Conditionals:
         for rows in classes(self._group[cells]):
             number, own = self._group[cells[rows[0]]], cells[rows]
             if number < 0:
-                found += [derivation(graph, None, part) for part in _by_statement(graph, own)]
+                nodes = np.flatnonzero(graph.mask(graph.lead[own])[graph.lead])
+                found += [derivation(graph, None, part) for part in _by_statement(graph, nodes)]
             else:
                 draw, every = self._groups[number]
                 found.append(derivation(graph, draw, every[np.isin(every, own)]))

@@ -117,6 +117,16 @@ def test_a_block_lists_each_conditional_and_then_its_parts():
     assert str(explanation).startswith("Plan: joint\nIt was best.\n")
 
 
+def test_a_partly_observed_simplex_is_shown_whole():
+    plan = plan_of(
+        "p ~ Dirichlet(a); z ~ Categorical(p)", {"a": [1, 1, 1], "p": [0.2, None, None], "z": 2}
+    )
+    cells = np.flatnonzero(plan.graph.unknown)
+    step = SimpleNamespace(kind="metropolis", cells=cells, family=None, reason="")
+    (entry,) = explain(replace(plan, steps=(step,))).steps
+    assert entry["conditional"] == "p | ... ∝ Dirichlet(p | a) · Categorical(z | p)"
+
+
 def test_long_predictors_are_abbreviated():
     rng = np.random.default_rng(2)
     values = {"X": rng.normal(size=(30, 20)), "y": rng.normal(size=30)}
