@@ -13,7 +13,7 @@ from ppl.distributions import ArrayForm, Requirement
 from ppl.errors import DataError, Error
 from ppl.graph import macros
 from ppl.graph.definitions import ArrayDraw, Check, Factor
-from ppl.graph.draws import Nodes, Support, Window, support_checks
+from ppl.graph.draws import Nodes, Support, Window, require_numbers, support_checks
 from ppl.graph.rows import Array, at, classes, distinct, each_at, full, offsets_of, size_of
 from ppl.graph.scope import Scope, describe, mismatch
 from ppl.graph.table import Read, reads
@@ -42,12 +42,13 @@ def add_arrays(
     arguments, sides = _matched(scope, form, arguments, x)
     sizes = full(size_of(each_at(site.shape[batch:], parent)), scope.rows)
     offsets, own = offsets_of(sizes), site.cells
-    if form.name == "Dirichlet" and scope.builder.reading.has_structural_zeros:
-        free = _free_elements(scope, arguments[0], x, own)
+    if form.name in macros.STRUCTURAL_ZEROS and scope.builder.reading.has_structural_zeros:
+        bound = macros.bindings(form, arguments, x)
+        parameter, reduced = macros.STRUCTURAL_ZEROS[form.name]
+        free = _free_elements(scope, bound[parameter], x, own)
         if not free.all():
-            kept = tree.Call("#nonzero", (arguments[0],), x.span)
-            x = tree.Call("element", (x, kept), x.span)
-            arguments[0] = tree.Call("element", (arguments[0], kept), arguments[0].span)
+            bound["kept"] = tree.Call("#nonzero", (bound[parameter],), x.span)
+            x, *arguments = (macros.instantiate(text, bound) for text in ("x[kept]", *reduced))
             offsets, own = offsets_of(free)[offsets], own[free]
             sides = sizes = np.diff(offsets)
     observed = np.diff(offsets_of(cells.known[own])[offsets]) == sizes
@@ -58,11 +59,13 @@ def add_arrays(
             _Batch(nodes, scope.take(rows), site, form, arguments, x, outputs, side).add()
 
 
-def _free_elements(scope: Scope, alpha: tree.Expression, x: tree.Expression, own: Array) -> Array:
+def _free_elements(
+    scope: Scope, parameter: tree.Expression, x: tree.Expression, own: Array
+) -> Array:
     """Fix at 0 the elements whose parameter the data make 0, and give a mask of the others."""
-    cells, (free, parent) = scope.builder.cells, scope.nonzero(alpha)
+    cells, (free, parent) = scope.builder.cells, scope.nonzero(parameter)
     if (hopeless := np.bincount(parent, free)[parent] == 0).any():
-        raise scope.error(alpha, "these parameters must not all be 0", parent[np.argmax(hopeless)])
+        raise scope.error(parameter, "these must not all be 0", parent[np.argmax(hopeless)])
     if (~free & cells.known[own] & (cells.values[own] != 0)).any():
         raise DataError("an element whose parameter is 0 must be 0 or missing in the data", x.span)
     cells.fix(own[~free], np.asarray(0.0))
@@ -95,6 +98,8 @@ class _Batch:
                 part.assign(self.outputs[rows, 0], value, self.site.statement.span)
             return
         self._add_support()
+        for argument in filter(builder.is_fixed, self.arguments):
+            self._require_numbers(argument)
         for requirement in self.form.requirements:
             self._add_requirement(requirement)
         for text in self.form.terms:
@@ -105,6 +110,12 @@ class _Batch:
                 self.nodes.windows += self._windows()
         else:
             self._add_draws()
+
+    def _require_numbers(self, argument: tree.Expression) -> None:
+        scope = self.scope.take(self.scope.distinct(argument)[0])
+        inner, _, position = scope.expand(scope.shape(argument), argument)
+        for part, _, value in inner.pieces(lambda s, r: s.value(argument, each_at(position, r))):
+            require_numbers(part, argument, part.symbolic(argument, value), finite=False)
 
     def _add_factor(self, scope: Scope, density: Expr, rows: Array, *checks: Check) -> None:
         owners, span = self.outputs[rows, 0], self.site.statement.span

@@ -30,7 +30,7 @@ class Arrows:
         self.cells = size = cells
         tails, heads = [np.zeros(0, int)], [np.zeros(0, int)]
         for outputs, links in readers:
-            first = outputs[:, 0]
+            first = outputs[:, 0].astype(np.int32)
             tails.append(outputs[:, 1:].ravel())
             heads.append(np.repeat(first, outputs.shape[1] - 1))
             for link in links:
@@ -42,7 +42,9 @@ class Arrows:
                 tails += [first[link.rows], size + np.repeat(np.arange(groups), width)]
                 heads += [size + link.group, link.addresses.ravel()]
                 size += groups
-        self.matrix = boolean_matrix(np.concatenate(tails), np.concatenate(heads), (size, size))
+        ends = [np.concatenate(parts, dtype=np.int32) for parts in (tails, heads)]
+        del tails, heads
+        self.matrix = boolean_matrix(ends[0], ends[1], (size, size))
         self._reversed: csr_array | None = None
 
     @classmethod

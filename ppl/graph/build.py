@@ -24,7 +24,7 @@ from ppl.graph.graph import Graph, cells_read
 from ppl.graph.ranges import Ranges, specialise, zero_wins
 from ppl.graph.rows import Array, full
 from ppl.graph.scope import Scope
-from ppl.graph.table import Link, Table, reads
+from ppl.graph.table import Column, Link, Table, reads
 from ppl.syntax import tree
 
 Kind = TypeVar("Kind", bound=Definition)
@@ -35,18 +35,44 @@ def build(reading: tree.Reading, data: Dataset) -> Graph:
     names.check_labels(reading, data)
     try:
         builder = Builder(reading, data)
-        if suspects := frozenset(builder.circular & set(data.arrays)):
-            try:
-                graph = _assemble(Builder(reading, data, suspects))
-            except Error:
-                pass  # Some loop needs the observed values, or the next attempt says what is wrong.
-            else:
-                if (graph.cyclic & graph.known).any():
-                    return graph
-        return _assemble(builder)
+        suspects = frozenset(builder.circular & set(data.arrays))
+        return _with_observed_cycle(reading, data, suspects) or _assemble(builder)
     except RecursionError:
         cause = "the definitions are nested too deeply"
         raise ModelError(cause, reading.statements[0].span, "use a loop over an array") from None
+
+
+def _with_observed_cycle(
+    reading: tree.Reading, data: Dataset, suspects: frozenset[str]
+) -> Graph | None:
+    """The graph in which some observations are read like unknowns, if any lies on a cycle."""
+    if not suspects:
+        return None
+    try:
+        graph = _assemble(Builder(reading, data, suspects))
+    except Error:
+        return None  # Some loop needs the observed values, or the plain graph says what is wrong.
+    on_cycle = graph.cyclic & graph.known
+    if not on_cycle.any():
+        return None
+    if innocent := suspects & _reading_themselves(graph, on_cycle):
+        return _with_observed_cycle(reading, data, suspects - innocent)
+    return graph
+
+
+def _reading_themselves(graph: Graph, cells: Array) -> set[str]:
+    """The variables with a node among its own parameters, as in `Multinomial(sum(y), p)`.
+
+    That is no full conditional, so the value there is plain data.
+    """
+    found = set()
+    for draw in graph.draws:
+        units = np.flatnonzero(cells[draw.outputs].any(axis=1))
+        for unit in np.unique(np.concatenate([units[:1], units[-1:]])):
+            node = draw.take(np.array([unit]))
+            if graph.formulas.upstream(cells_read(node.links()))[node.outputs].any():
+                found |= set(graph.names_of(node.outputs[0]))
+    return found
 
 
 def _assemble(builder: Builder) -> Graph:
@@ -100,7 +126,7 @@ def _lower(builder: Builder) -> Nodes:
         if isinstance(statement := site.statement, tree.Draw):
             applied = calls.resolve(statement.distribution)
             instances = Scope(builder, site.counters, Table(site.instances))
-            with builder.working_on(statement):
+            with builder.working_on(statement.span):
                 if isinstance(applied.form, ArrayForm):
                     add_arrays(nodes, instances, site, applied.form, applied.arguments)
                 else:
@@ -235,7 +261,8 @@ def _checked(graph: Graph, factor: Factor) -> Iterator[Factor]:
             if not part.checks and not density.any():
                 continue
             for row in np.flatnonzero(~(density > -np.inf))[:1]:
-                inputs = graph.inputs_of(part, row, part.density, graph.values)
+                told = not isinstance(part.density, Column)
+                inputs = told and graph.inputs_of(part, row, part.density, graph.values)
                 cause = f"{graph.node_name(part.owners[row])} has zero probability"
                 raise DataError(cause, part.span, f"here {inputs}" if inputs else None)
         yield part

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ppl import algebra
 from ppl.data import Dataset
-from ppl.errors import Span
+from ppl.errors import ModelError, Span
 from ppl.graph import arrays, functions, macros, probabilities, references, settling, statements
 from ppl.graph.choices import IndexUse
 from ppl.graph.definitions import Definition
 from ppl.graph.layout import Layout
+from ppl.graph.limits import MOST_OPERATIONS
 from ppl.graph.rows import Array, Position, Shape, compact, each_at
 from ppl.graph.scope import Scope, Split, Value, broadcast_shapes, require_uniform
-from ppl.graph.table import Table
+from ppl.graph.table import Table, written_size
 from ppl.graph.variables import Cells, Site
 from ppl.syntax import tree
 
 _DEEPEST = 8  # definitions written out inside each other; the next is read from the state
+_LARGEST = 5_000  # nodes in a formula that is written out in another
+_MOST_CASES = 12  # of a definition that is written out in another
+_MOST_PENDING = 12  # definitions of a recursion that wait for each other
 
 
 class Builder:
@@ -44,7 +49,7 @@ class Builder:
         self._varying = self._varying_names(by_name)
         self._names: dict[tree.Expression, frozenset[str]] = {}
         self._macros: dict[tree.Call, tree.Expression] = {}
-        self._shapes: dict[Any, tuple[Any, Shape]] = {}
+        self._effort = 0
         self._defining: list[Site] = []
 
     def _varying_names(self, by_name: dict[str, list[statements.Placed]]) -> set[str]:
@@ -92,16 +97,16 @@ class Builder:
         return node.span.text
 
     @contextmanager
-    def working_on(self, statement: tree.Draw | tree.Assign) -> Iterator[None]:
-        before, self.statement = self.statement, statement.span
+    def working_on(self, statement: Span | None) -> Iterator[None]:
+        before = self.statement, self._effort
+        self.statement, self._effort = statement, 0
         yield
-        self.statement = before
+        self.statement, self._effort = before
 
     def shape(self, scope: Scope, node: tree.Expression) -> Shape:
-        key = (node, id(scope.counters))
-        if key not in self._shapes:  # The counters are held, so that their id stays theirs.
-            self._shapes[key] = (scope.counters, tuple(map(compact, self._shape(scope, node))))
-        return self._shapes[key][1]
+        if node not in scope.memory:
+            scope.memory[node] = tuple(map(compact, self._shape(scope, node)))
+        return scope.memory[node]
 
     def _shape(self, scope: Scope, node: tree.Expression) -> Shape:
         match node:
@@ -123,6 +128,24 @@ class Builder:
         return ()
 
     def value(self, scope: Scope, node: tree.Expression, position: Position) -> Value:
+        """A formula is built once for each position, and is stored if it grows too large."""
+        key = (node, *(id(place) if place.ndim else (int(place),) for place in position))
+        if key in scope.memory:
+            return scope.memory[key][0]
+        self._effort += 1
+        if self._effort > MOST_OPERATIONS:
+            cause = f"this takes more than {MOST_OPERATIONS:,} operations to write out"
+            raise ModelError(cause, self.statement, "give the inner parts names of their own")
+        value = self._value_in_parts(scope, node, position)
+        if not isinstance(value, np.ndarray):
+            if written_size(value) > _LARGEST:
+                cells = self.cells.allocate(scope.rows, self.place(node))
+                scope.assign(cells, value, self.place(node))
+                value = scope.read(self.label(node), cells)
+            scope.memory[key] = value, position  # Holding the position keeps its ids its own.
+        return value
+
+    def _value_in_parts(self, scope: Scope, node: tree.Expression, position: Position) -> Value:
         try:
             return self._value(scope, node, position)
         except Split as split:
@@ -191,11 +214,27 @@ class Builder:
         """Whether readers of a site's elements get its formula, and not its cells."""
         if not isinstance(site.statement, tree.Assign):
             return False
-        self.define(site)
-        site.stored |= not site.finished  # It is being defined, so it is recursive.
+        if len(self._defining) < _MOST_PENDING or site.statement.target.name not in self.circular:
+            self.define(site)
+        site.stored |= not site.finished  # It is part of a recursion.
         return not site.stored and not self.cells.known[site.cells].all()
 
-    def note_depth(self, depth: int) -> None:
+    def summary(self, node: tree.Call) -> Array | None:
+        """A reduction of whole arrays of data, such as a prior's `mean(y)`, closes no cycle."""
+        if self._summariser is None:
+            return None
+        with self._summariser.working_on(self.statement):
+            value = Scope(self._summariser, {}, Table(1)).value(node)
+        return value if isinstance(value, np.ndarray) else None
+
+    @cached_property
+    def _summariser(self) -> Builder | None:
+        arrays = ((name, self.data.arrays[name]) for name in self.opaque)
+        whole = {name for name, array in arrays if array.size > 1 and not np.isnan(array).any()}
+        return Builder(self.reading, self.data, self.opaque - whole) if whole else None
+
+    def note_depth(self, depth: int = _DEEPEST) -> None:
+        """By default, the definition in hand is too involved to be written out in its readers."""
         if self._defining:
             self._defining[-1].depth = max(self._defining[-1].depth, depth)
 
@@ -204,23 +243,24 @@ class Builder:
         statement = site.statement
         if site.started or not isinstance(statement, tree.Assign):
             return
+
+        def build(scope: Scope, rows: Array) -> Value:
+            return references.assigned_value(scope, site, each_at(site.position, rows))
+
         site.started = True
         self._defining.append(site)
         begin = len(self.definitions)
-        with self.working_on(statement):
+        with self.working_on(statement.span):
             instances = Scope(self, site.counters, Table(site.instances))
             references.require_fit(instances, statement.value, statement.target, site.shape)
-            for scope, rows, value in instances.take(site.instance).pieces(
-                lambda part, rows: references.assigned_value(
-                    part, site, each_at(site.position, rows)
-                )
-            ):
+            pieces = list(instances.take(site.instance).pieces(build))
+            for scope, rows, value in pieces:
                 scope.assign(site.cells[rows], value, statement.span)
         self._defining.pop()
         site.finished = True
         if site.stored:
             settling.settle_all(self.cells, self.definitions[begin:])
-        site.stored |= site.depth >= _DEEPEST
+        site.stored |= site.depth >= _DEEPEST or len(pieces) > _MOST_CASES
 
     def add(self, definition: Definition) -> None:
         """Store a value, and work it out where its inputs are known."""

@@ -105,7 +105,7 @@ def _add_elements(
         for symbol, node, argument in zip(
             form.parameters.values(), applied.arguments, arguments, strict=True
         ):
-            _require_numbers(scope, node, argument, finite=bool(symbol.is_finite))
+            require_numbers(scope, node, argument, finite=bool(symbol.is_finite))
         own, table, label = site.cells[elements[rows]], scope.table, statement.target.span.text
         observed = cells.known[own[0]]
         x = table.add(Column, label, cells.values[own]) if observed else table.add(Read, label, own)
@@ -118,13 +118,13 @@ def _add_elements(
             _note_rounding(nodes, scope, draw)
 
 
-def _require_numbers(scope: Scope, node: tree.Expression, value: Expr, finite: bool) -> None:
+def require_numbers(scope: Scope, node: tree.Expression, value: Expr, finite: bool) -> None:
     """Refuse a parameter that the data make NaN whatever the unknowns are, or infinite."""
     if isinstance(value, Predicate | Pick | Read) or getattr(value, "selects", False):
         return
     if reads(value):
         for part in value.args:
-            _require_numbers(scope, node, part, finite=False)
+            require_numbers(scope, node, part, finite=False)
         return
     numbers = scope.table.evaluate(value)
     if (wrong := ~np.isfinite(numbers) if finite else np.isnan(numbers)).any():

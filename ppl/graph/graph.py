@@ -19,7 +19,7 @@ from ppl.graph.guards import Guard
 from ppl.graph.ranges import Ranges
 from ppl.graph.rows import Array, at
 from ppl.graph.scope import spell
-from ppl.graph.table import Link, Read, leaves, reads
+from ppl.graph.table import Column, Link, Read, leaves, reads
 from ppl.graph.variables import Variable
 
 
@@ -162,6 +162,8 @@ class Graph:
         inputs = self.inputs_of(
             factor, row, check.holds if check.value is None else check.value, state
         )
+        if isinstance(check.holds, Column):  # The data settled it, and its parts are gone.
+            inputs = ""
         cause = f"for {node}, {check.subject}{shown} {check.complaint}"
         return kind(cause, factor.span, f"here {inputs}" if inputs else None)
 

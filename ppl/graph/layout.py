@@ -94,7 +94,7 @@ class Layout:
         given = self._given_shape(name)
         located = []
         for placed in self.statements[name]:
-            with self.builder.working_on(placed.statement):
+            with self.builder.working_on(placed.statement.span):
                 scope = self._enter(placed.loops)
                 if name in scope.counters:
                     raise scope.error(placed.statement.target, f"'{name}' is a loop's counter")
@@ -117,10 +117,12 @@ class Layout:
         if name in self.builder.data.arrays:
             values = self.builder.data.arrays[name].reshape(-1)
             self.builder.cells.fix(cells[~np.isnan(values)], values[~np.isnan(values)])
+            self.builder.cells.veiled[cells] = name in self.builder.opaque
         for site, indexes in sorted(
             located, key=lambda pair: isinstance(pair[0].statement, tree.Draw)
         ):
             self._claim(variable, site, indexes)
+        self.builder.cells.veiled[cells[variable.site < 0]] = False
         return variable
 
     def _locate(

@@ -30,6 +30,14 @@ OBSERVABLE = {
     "Rounded": "round(value * 10^digits) / 10^digits",
     "Sum": "value",
 }
+# The parameter whose zeros fix elements at 0, and the arguments for the elements that are `kept`.
+STRUCTURAL_ZEROS = {
+    "Dirichlet": ("alpha", ("alpha[kept]",)),
+    "IntrinsicCAR": (
+        "counts",
+        ("element(rank(counts == 0), adjacent)", "weights", "counts[kept]", "precision"),
+    ),
+}
 
 
 def is_built_in(node: tree.Expression) -> bool:

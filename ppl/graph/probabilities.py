@@ -19,6 +19,7 @@ from ppl.graph.table import reads
 from ppl.syntax import tree
 
 _POINT = sympy.Symbol("point", real=True)  # A form's own x has the signs of its support.
+_CATEGORICAL_CDF = "sum(weights * ((1:length(weights)) <= x)) / sum(weights)"
 
 
 def _log_density(form: ScalarForm) -> Expr:
@@ -104,6 +105,9 @@ def value(scope: Scope, node: tree.Call, position: Position) -> Value:
     if isinstance(form, ArrayForm) and node.function == "logpdf":
         bound = macros.bindings(form, applied.arguments, x)
         return scope.value(macros.instantiate(_array_log_density(form), bound))
+    if isinstance(form, ArrayForm) and (node.function, form.name) == ("cdf", "Categorical"):
+        bound = macros.bindings(form, applied.arguments, x)
+        return scope.value(macros.instantiate(_CATEGORICAL_CDF, bound))
     formula = _FORMULAS[node.function](form) if isinstance(form, ScalarForm) else None
     if formula is None or isinstance(form, ArrayForm):
         raise scope.error(node, f"{form.name} has no {node.function}")

@@ -113,12 +113,16 @@ class Ranges:
         return full(low > 0, table.rows), full(high <= 0, table.rows)
 
 
+def _is_discrete(node: Expr) -> bool:
+    return bool(node.is_integer) if isinstance(node, Read) else getattr(node, "jumps", False)
+
+
 def zero_wins(table: Table, expression: Expr) -> Expr:
     """Make 0 times an infinite logarithm 0, as in `y * log(p)` where both can be exactly 0."""
 
     def may_be_infinite(node: Expr) -> bool:
         if isinstance(node, algebra.Log | algebra.Log1p):
-            exact = any(not isinstance(leaf, Read) or leaf.is_integer for leaf in leaves(node))
+            exact = any(isinstance(part, Column) or _is_discrete(part) for part in nodes(node))
             return exact and not algebra.is_positive(node.args[0])
         if node.is_Add or node.is_Mul or isinstance(node, algebra.IfElse | Pick):
             return any(map(may_be_infinite, node.args))

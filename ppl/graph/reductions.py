@@ -23,6 +23,8 @@ from ppl.syntax import show, tree
 _SHORT = 24  # terms: always written out
 _LONG = 256  # terms: written out only in a table that has many rows
 _MOST_LENGTHS = 12
+_RAGGED_PRODUCT = 4  # factors: products of different lengths are stored past this
+_MOST_LIFTED = 3  # unknown indexes, whose options multiply
 
 Locate = Callable[[Scope, Position, Array], Position]
 
@@ -95,15 +97,21 @@ def _indexed(node: tree.Expression) -> Iterator[tree.Index]:
 
 def lifted(scope: Scope, node: tree.Call, position: Position) -> Value | None:
     """`f(a[z, :])` as `f(a[k, :])` for every k, picked by z: the work is not done for each row."""
-    for part in _indexed(node):
-        for axis, index in enumerate(part.indexes):
-            if isinstance(index, tree.Range) or scope.builder.is_fixed(index) or scope.shape(index):
-                continue
-            if not isinstance(value := scope.value(index), np.ndarray):
-                extent = references.extents(scope, part)[axis]
-                unknown = choice(scope, index, value, extent, part.name)
-                return _for_each_option(scope, node, position, index, unknown)
-    return None
+    found = {
+        show(index): (part, axis, index)
+        for part in _indexed(node)
+        for axis, index in enumerate(part.indexes)
+        if not isinstance(index, tree.Range)
+        and not scope.builder.is_fixed(index)
+        and not scope.shape(index)
+        and not isinstance(scope.value(index), np.ndarray)
+    }
+    if not 0 < len(found) <= _MOST_LIFTED:
+        return None
+    part, axis, index = next(iter(found.values()))
+    extent = references.extents(scope, part)[axis]
+    unknown = choice(scope, index, scope.value(index), extent, part.name)
+    return _for_each_option(scope, node, position, index, unknown)
 
 
 def _for_each_option(
@@ -156,6 +164,9 @@ def reduce(scope: Scope, node: tree.Call, position: Position, series: Series) ->
     if scope.builder.is_fixed(node):
         values = _Terms.of(unique, node, here, counts).numbers(series)
         return compact(_totals(unique, node, series.operation, values, counts)[group])
+    once = node.function != "@" and not scope.builder.names(node) & scope.counters.keys()
+    if once and (summary := scope.builder.summary(node)) is not None:
+        return summary
     if series.operation == "+" and _whole_simplexes(unique, node, here, series, counts):
         return np.asarray(1.0)
     if sparse := _without_zeros(unique, node, here, series, counts):
@@ -168,6 +179,9 @@ def reduce(scope: Scope, node: tree.Call, position: Position, series: Series) ->
         steps = (sparse.k[offsets[:-1] + j] if sparse else j for j in range(longest))
         parts = [series.term(scope, position, at(compact(step), group)) for step in steps]
         return scope.builder.apply(scope, series.operation, [node] * len(parts), parts)
+    if series.operation == "*" and longest > _RAGGED_PRODUCT:
+        scope.builder.note_depth()
+        short = False
     few = short and len(np.unique(counts)) <= _MOST_LENGTHS and not scope.splits
     if few or counts.min() == 0:
         raise Split((counts if few else counts == 0)[group])

@@ -22,7 +22,6 @@ from ppl.graph.rows import (
     size_of,
 )
 from ppl.graph.scope import Scope, Split, Value, broadcast_shapes, describe, mismatch, spell
-from ppl.graph.table import Read
 from ppl.graph.variables import Site, Variable, element_name
 from ppl.syntax import tree
 
@@ -34,10 +33,14 @@ Place = Array | Choice
 
 def range_ends(scope: Scope, node: tree.Range, extent: Array | None) -> tuple[Array, Array]:
     """A range's first value and its length. `extent` is the length of the axis that it indexes."""
-    first = scope.whole_numbers(node.first, "the start of a range") if node.first else ONE
-    if node.last is not None:
-        extent = scope.whole_numbers(node.last, "the end of a range")
-    elif extent is None:
+    if (node, "ends") not in scope.memory:
+        ends = {"the start of a range": node.first, "the end of a range": node.last}
+        scope.memory[node, "ends"] = [
+            end and scope.whole_numbers(end, k) for k, end in ends.items()
+        ]
+    first, last = scope.memory[node, "ends"]
+    first, extent = ONE if first is None else first, extent if last is None else last
+    if extent is None:
         raise scope.error(node, "this range has no end", help="write it as first:last")
     return first, compact(np.maximum(extent - first + 1, 0))
 
@@ -154,7 +157,7 @@ def require_within(
     text = spell(index.span.text, scope.counters, row)
     if position and isinstance(index, tree.Name):
         text += f"[{','.join(str(place + 1) for place in each_at(position, row))}]"
-    simple = isinstance(index, tree.Range) or text == f"{value:g}"
+    simple = isinstance(index, tree.Range) or scope.builder.names(index) <= scope.counters.keys()
     found = f"index {value:g}" if simple else f"index {text} = {value:g}"
     if not at(whole, row):
         raise scope.gap(index, f"{found} of '{array}' is not a whole number", wrong)
@@ -206,8 +209,6 @@ def _variable_value(scope: Scope, variable: Variable, node: tree.Expression, fla
     _require_defined(scope, node, variable.name, variable.shape, flat, gaps)
     present = np.flatnonzero(np.bincount(site_of[site_of >= 0]))
     written_out = [k for k in present if builder.writes_out(variable.sites[k])]
-    if not written_out and variable.name in builder.opaque:
-        return scope.table.add(Read, builder.label(node), cells)
     if not written_out or builder.cells.known[cells].all():
         return scope.read(builder.label(node), cells)
     labels = compact(np.where(np.isin(site_of, written_out), site_of, -1))

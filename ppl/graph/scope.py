@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -53,6 +53,8 @@ class Scope:
     table: Table
     splits: int = 0  # how often these rows have been split already
     options: Array | None = None  # under an unknown index: the option that each row is part of
+    # The shapes and formulas that have been worked out for these rows and counters.
+    memory: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
     def rows(self) -> int:
@@ -64,7 +66,8 @@ class Scope:
         return Scope(self.builder, counters, Table(len(rows)), options=options)
 
     def counting(self, counters: dict[str, Array]) -> Scope:
-        return replace(self, counters=self.counters | counters)
+        columns = {name: np.asarray(values) for name, values in counters.items()}
+        return replace(self, counters=self.counters | columns)
 
     def expand(self, shape: Shape, node: tree.Expression) -> tuple[Scope, Array, Position]:
         """A row for each element of an array: the scope, the row it came from and its position."""
@@ -87,7 +90,8 @@ class Scope:
         pending, attempts = [(np.arange(self.rows), 0)] if self.rows else [], 0
         while pending:
             rows, splits = pending.pop()
-            scope = replace(self.take(rows), splits=splits)
+            whole = replace(self, table=Table(self.rows))
+            scope = replace(self.take(rows) if splits else whole, splits=splits)
             attempts += 1
             if attempts > MOST_PIECES:
                 raise ModelError(
@@ -228,7 +232,7 @@ class Scope:
 
     def read(self, label: str, addresses: Array) -> Value:
         cells = self.builder.cells
-        if cells.known[addresses].all():
+        if cells.known[addresses].all() and not cells.veiled[addresses].any():
             return compact(cells.values[addresses])
         return self.table.add(Read, label, addresses)
 

@@ -27,11 +27,12 @@ def _inputs(definition: Definition) -> list[Link]:
     return list(definition.links())
 
 
-def _ready(definition: Definition, known: Array) -> Array:
-    ready = ~known[definition.outputs[:, 0]]
+def _ready(definition: Definition, cells: Cells) -> Array:
+    ready = ~cells.known[definition.outputs[:, 0]]
     for link in _inputs(definition):
         if ready.any():
-            ready[link.rows[~np.asarray(known[link.addresses].all(axis=1))[link.group]]] = False
+            hidden = ~cells.known[link.addresses] | cells.veiled[link.addresses]
+            ready[link.rows[np.asarray(hidden.any(axis=1))[link.group]]] = False
     return ready
 
 
@@ -42,20 +43,21 @@ def _fix(cells: Cells, definition: Definition, units: Array) -> None:
 
 def settle(cells: Cells, definition: Definition) -> None:
     """Work out the units whose inputs are all known."""
-    if (ready := _ready(definition, cells.known)).any():
+    if (ready := _ready(definition, cells)).any():
         _fix(cells, definition, np.flatnonzero(ready))
 
 
 def settle_all(cells: Cells, definitions: Sequence[Definition]) -> None:
     """Work out every unit that no unknown lies behind, each after those that it reads."""
-    if not any(_ready(each, cells.known).any() for each in definitions):
+    if not any(_ready(each, cells).any() for each in definitions):
         return
     pending = unsettled(definitions, cells.known)
     arrows = Arrows(cells.size, ((each.outputs, _inputs(each)) for each in pending))
     defined = np.zeros(cells.size, bool)
     for each in pending:
         defined[each.outputs] = True
-    unknown = ~(cells.known[: cells.size] | defined) | arrows.components()[1]
+    hidden = (~cells.known | cells.veiled)[: cells.size]
+    unknown = (hidden & ~defined) | arrows.components()[1]
     settled = defined & ~arrows.downstream(np.flatnonzero(unknown))
     depths = arrows.depths(settled, LONGEST_RECURSION)
     if depths is None:

@@ -62,6 +62,12 @@ def reads(expression: Expr) -> frozenset[Read]:
     return frozenset(leaf for leaf in leaves(expression) if isinstance(leaf, Read))
 
 
+@lru_cache(maxsize=1 << 16)
+def written_size(expression: Expr) -> int:
+    """The number of nodes in an expression, counting shared parts each time."""
+    return 1 + sum(map(written_size, expression.args))
+
+
 def nodes(*expressions: Expr) -> list[Expr]:
     """Every distinct subexpression, each after its own parts, in a repeatable order."""
     found: dict[Expr, None] = {}

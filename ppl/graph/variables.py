@@ -13,12 +13,16 @@ from ppl.syntax import tree
 
 
 class Cells:
-    """The state as it is laid out. `values` holds where `known`."""
+    """The state as it is laid out. `values` holds where `known`.
+
+    A `veiled` cell is an observation that is read like an unknown, so that its cycles show.
+    """
 
     def __init__(self) -> None:
         self.size = 0
         self.values = np.zeros(64)
         self.known = np.zeros(64, bool)
+        self.veiled = np.zeros(64, bool)
 
     def allocate(self, count: int, place: Span) -> Array:
         start, self.size = self.size, self.size + count
@@ -26,6 +30,7 @@ class Cells:
         if self.size > len(self.values):
             self.values = np.pad(self.values, (0, self.size))
             self.known = np.pad(self.known, (0, self.size))
+            self.veiled = np.pad(self.veiled, (0, self.size))
         return np.arange(start, self.size)
 
     def fix(self, addresses: Array, values: Array) -> None:

@@ -119,7 +119,7 @@ class Reading:
 
     @property
     def has_structural_zeros(self) -> bool:
-        """Whether a Dirichlet parameter that the data make 0 fixes its element at 0."""
+        """Whether a Dirichlet parameter or a neighbour count of 0 fixes its element at 0."""
         return self.dialect != "ppl"
 
     @property
