@@ -16,18 +16,18 @@ from ppl.errors import Error, SamplingError
 from ppl.graph import Factor, Graph
 from ppl.graph.rows import Array, at
 from ppl.run.starts_guess import guess, redraw
-from ppl.run.starts_inits import pinned_by
+from ppl.run.starts_inits import check_totals, pinned_by
 from ppl.run.starts_projection import project
 from ppl.run.starts_repair import Repair
-from ppl.run.starts_state import Kernels, State, log_densities
+from ppl.run.starts_state import Kernels, State, evaluated, log_densities
 from ppl.steps.box import Box
-from ppl.steps.constraints import Constraint, constraints_of
+from ppl.steps.constraints import constraints_of
 from ppl.steps.linear_constraints import Linear, Linearity
 from ppl.steps.machine import Machine
-from ppl.steps.sequence import selected
 
 _SPREADS = (2.0, 0.5, 0.05, 1e-3, 1e-6, 1e-10, *[2.0, 0.5] * 12)
-_IMPLAUSIBLE = -100.0  # log density of an unknown under its own prior
+_NARROWING = 5  # attempts
+_IMPLAUSIBLE = -1000.0  # log density of an unknown under its own prior
 _ABSURD = -1e6  # mean log density of a node
 _REDRAWS = 4
 _QUICK_ROUNDS = 8
@@ -40,21 +40,22 @@ class Starter:
     def __init__(self, machine: Machine, graph: Graph | None = None):
         self._working, self._graph = machine.graph, graph or machine.graph
         self._kernels = Kernels(machine)
-        self._constraints: list[Constraint] = constraints_of(machine.graph, self._kernels.factors)
+        check_totals(self._graph, np.full(self._graph.size, np.nan))
+        self.constraints = constraints_of(machine.graph, self._kernels.factors)
 
     @cached_property
     def _box(self) -> Box:
-        return Box(self._working, self._constraints)
+        return Box(self._working, self.constraints)
 
     @cached_property
-    def _linear(self) -> list[Linear]:
-        return Linearity(self._working).split(self._constraints)[0]
+    def linear(self) -> list[Linear]:
+        return Linearity(self._working).split(self.constraints)[0]
 
     def start(self, memory: jit.Memory, inits: Mapping[str, Array]) -> None:
         given = pinned_by(self._graph, inits)
         pinned = np.pad(given, (0, self._working.size - len(given)), constant_values=np.nan)
         with np.errstate(all="ignore"):
-            box = Box(self._working, self._constraints, pinned) if inits else self._box
+            box = Box(self._working, self.constraints, pinned) if inits else self._box
             state = State(self._kernels, memory, box, pinned)
             if not _Search(self, state).succeeds():
                 raise _failure(self._graph, state.values, ~np.isnan(given))
@@ -64,11 +65,11 @@ class _Search:
     def __init__(self, starter: Starter, state: State):
         self.starter, self.state = starter, state
         self.cells = np.flatnonzero(state.kernels.unknown)
-        self.budget = _BUDGET + 2e-5 * len(self.cells)
+        self.budget, self.exhausted = _BUDGET + 2e-5 * len(self.cells), False
 
     @cached_property
     def repair(self) -> Repair:
-        return Repair(self.state, self.starter._constraints)
+        return Repair(self.state, self.starter.constraints)
 
     def succeeds(self) -> bool:
         """Leave the best state found in memory. A narrower one must be far better to be taken."""
@@ -76,7 +77,8 @@ class _Search:
         for number, spread in enumerate(_SPREADS):
             guess(state, spread)
             densities = self._follow_priors()
-            if self._broken():
+            # Overflow is left to narrower guesses, until those have been tried.
+            if self._broken() or (number >= _NARROWING and densities.min() == -np.inf):
                 self._mend(rounds=10 * 2**number)
                 densities = state.node_densities()
             latest = _merit(densities)
@@ -84,16 +86,16 @@ class _Search:
                 return True
             if latest[0] > merit[0] or (latest[0] == merit[0] and latest[1] > merit[1] / 10):
                 best, merit = state.values[self.cells], latest
-            elif merit[0] == 0:
+            elif merit[0] == latest[0] == 0 and latest[1] > 10 * merit[1]:
                 break
-            if "repair" in vars(self) and self.repair.spent > self.budget:
+            if self.exhausted or (merit[0] == 0 and number >= _NARROWING):
                 break
         assert best is not None
         state.set(self.cells, best)
         return merit[0] == 0
 
     def _broken(self) -> bool:
-        return any(each.fails(self.state.values).any() for each in self.starter._constraints)
+        return any(each.fails(self.state.values).any() for each in self.starter.constraints)
 
     def _follow_priors(self) -> Array:
         """Redraw implausible unknowns, and in the end all that follow them. Returns densities."""
@@ -117,12 +119,13 @@ class _Search:
 
     def _mend(self, rounds: int) -> None:
         state, repair = self.state, self.repair
+        repair.rearrange()
         if repair.search(_QUICK_ROUNDS, self.budget):
             return
-        repair.rearrange()
-        project(state, self.starter._linear, state.free & (state.box.low < state.box.high))
-        repair.spent += 0.05 + 2e-5 * sum(len(each.constraint) for each in self.starter._linear)
+        project(state, self.starter.linear, state.free & (state.box.low < state.box.high))
+        repair.spent += 0.05 + 2e-5 * sum(len(each.constraint) for each in self.starter.linear)
         repair.search(rounds, self.budget)
+        self.exhausted = repair.spent > self.budget
 
 
 def _merit(densities: Array) -> tuple[float, float]:
@@ -133,9 +136,7 @@ def _merit(densities: Array) -> tuple[float, float]:
 
 def _failure(graph: Graph, values: Array, pinned: Array) -> Error:
     """Names a node with zero probability in the best state found: an observed one if possible."""
-    state = values[: graph.size].copy()
-    for each in selected(graph.computed, graph.live):
-        state[each.outputs] = each.evaluate(state)
+    state = evaluated(graph, values)
     broken = [
         (factor, int(rows[np.argmax(graph.known[factor.owners[rows]])]))
         for factor in [*graph.conditionals, *graph.active_factors]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ppl.distributions import SIMPLEX, ZERO_SUM
-from ppl.errors import Notice, UsageError, closest
+from ppl.errors import DataError, Notice, UsageError, closest
 from ppl.graph import ArrayDraw, Graph
 from ppl.graph.rows import Array
 from ppl.graph.variables import Variable
@@ -30,7 +30,7 @@ def pinned_by(graph: Graph, inits: Mapping[str, Array]) -> Array:
             _ignore(f"'{name}', which the model does not define{hint}")
     if inits:
         _check_supports(graph, pinned)
-        _check_totals(graph, pinned)
+        check_totals(graph, pinned)
     return pinned
 
 
@@ -82,7 +82,7 @@ def _check_supports(graph: Graph, pinned: Array) -> None:
             raise _refusal(graph, cell, f"{graph.cell_name(cell)}, {pinned[cell]:g}, {text}")
 
 
-def _check_totals(graph: Graph, pinned: Array) -> None:
+def check_totals(graph: Graph, pinned: Array) -> None:
     """Factors take it for granted that an unknown vector has the sum that its space gives it."""
     for draw in graph.draws:
         if not isinstance(draw, ArrayDraw) or draw.form.space not in (SIMPLEX, ZERO_SUM):
@@ -93,5 +93,8 @@ def _check_totals(graph: Graph, pinned: Array) -> None:
         )
         sums, complete = np.nansum(nodes, axis=1), ~np.isnan(nodes).any(axis=1)
         wrong = np.where(complete, np.abs(sums - total) > _ROUNDING, (total > 0) & (sums >= total))
-        for lead in draw.outputs[wrong & ~np.isnan(pinned[draw.outputs]).all(axis=1), 0][:1]:
-            raise _refusal(graph, lead, f"{graph.node_name(lead)} must sum to {total:g}")
+        for cells in draw.outputs[wrong & graph.unknown[draw.outputs].any(axis=1)][:1]:
+            cause = f"{graph.node_name(cells[0])} must sum to {total:g}"
+            if np.isnan(pinned[cells]).all():
+                raise DataError(f"{cause}, but the data leave nothing for the rest", draw.span)
+            raise _refusal(graph, cells[0], cause)

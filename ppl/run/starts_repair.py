@@ -21,7 +21,7 @@ from ppl.run.starts_state import State
 from ppl.steps.constraints import Constraint
 from ppl.steps.joint_blanket import JointBlanket
 
-_FEW_VALUES = 6
+_FEW_VALUES, _WIDE = 6, 100
 _NODE_COST, _ROW_COST, _CALL_COST = 1.2e-5, 6e-9, 4e-5  # in about a second
 
 
@@ -119,7 +119,7 @@ class Repair:
         state.set(cells, best)
 
     def _trials(self, cells: Array, here: Array, gaps: Array) -> Iterator[Array]:
-        """Steps the size of the gap, then of every size, and points all over a finite range."""
+        """Points all over a short range, steps of every size, and last the gap itself."""
         state, random = self.state, self.state.random
         whole, low = state.graph.ranges.whole[cells], state.box.low[cells]
         width = state.box.high[cells] - low
@@ -127,15 +127,15 @@ class Repair:
             for step in random.permutation(int(width.max())) + 1:
                 yield low + (here - low + step) % (width + 1)
             return
-        sizes = [gaps * random.uniform(1, 2, len(cells)), gaps]
-        sizes += [np.exp(random.normal(0, scale, len(cells))) for scale in (1, 4)]
-        for size in sizes:
-            for sign in random.permutation([-1, 1]):
-                yield here + sign * np.where(whole, np.ceil(size - 1e-6), size)
         for _ in range(2):
             anywhere = low + (width + whole) * random.random(len(cells))
-            anywhere = np.where(np.isfinite(width), anywhere, here * random.random(len(cells)))
+            anywhere = np.where(width < _WIDE, anywhere, here * random.random(len(cells)))
             yield np.where(whole, np.floor(anywhere), anywhere)
+        sizes = [gaps * random.uniform(1, 2, len(cells))]
+        sizes += [np.exp(random.normal(0, scale, len(cells))) for scale in (1, 3)]
+        for size in [*sizes, gaps]:
+            for sign in random.permutation([-1, 1]):
+                yield here + sign * np.where(whole, np.ceil(size - 1e-6), size)
 
     def rearrange(self) -> None:
         """Try changes to a whole variable, which single cells take long to match."""

@@ -25,6 +25,14 @@ def log_densities(factor: Factor, state: Array) -> Array:
     return full(np.where(valid, values, -np.inf), len(factor))
 
 
+def evaluated(graph: Graph, values: Array) -> Array:
+    """A state of a graph, from that of a cheaper form of it, which keeps fewer cells up to date."""
+    state = values[: graph.size].copy()
+    for each in selected(graph.computed, graph.live):
+        state[each.outputs] = each.evaluate(state)
+    return state
+
+
 class Kernels:
     """The native code that starts need. Draws from the prior are compiled only if asked for."""
 

@@ -19,16 +19,15 @@ _EFFORT = 3000  # evaluations of a short table
 _SHORT = 20_000  # rows
 _MOST_HALVINGS = 100
 _MOST_OPTIONS = 2_000_000
-_LARGEST = 1e300
+_SAMPLE = 1000  # rows
+_LARGEST, _SLIVER = 1e150, 1e-15
 
 
 class Box:
     """`low..high` for each cell. Where `pinned` has a number, the cell is taken to have it."""
 
     def __init__(self, graph: Graph, constraints: list[Constraint], pinned: Array | None = None):
-        self.low, self.high = (
-            np.clip(end, -_LARGEST, _LARGEST) for end in (graph.ranges.low, graph.ranges.high)
-        )
+        self.low, self.high = graph.ranges.low.copy(), graph.ranges.high.copy()
         if pinned is not None:
             self.low, self.high = (
                 np.where(np.isnan(pinned), end, pinned) for end in (self.low, self.high)
@@ -40,21 +39,30 @@ class Box:
                 self._effort -= len(each) / _SHORT
                 if (rows := rows_reading(each.links, len(each), changed)).any():
                     self._narrow(each.where(rows))
-        self.low[self.low == -_LARGEST], self.high[self.high == _LARGEST] = -np.inf, np.inf
 
     def _narrow(self, constraint: Constraint) -> None:
         for leaf in sorted(reads(constraint.holds) - set(constraint.table.options), key=str):
             for end, other in ((self.low, self.high), (self.high, self.low)):
-                cells = full(constraint.table.columns[leaf], len(constraint))
-                failing = self._fails(constraint, leaf, end[cells], end[cells])
-                failing = failing & (self.low[cells] < self.high[cells])
-                if failing.any() and self._effort > 0:
-                    cells = cells[failing]
-                    near, far = end[cells], other[cells]
-                    cut = self._first_possible(constraint.where(failing), leaf, near, far)
-                    (np.maximum if end is self.low else np.minimum).at(end, cells, cut)
-                    notable = np.abs(cut - near) > 1e-3 * np.minimum(np.abs(far - cut), 1)
-                    self._changed[cells[notable]] = True
+                if self._effort > 0:
+                    self._shave(constraint, leaf, end, other)
+
+    def _shave(self, constraint: Constraint, leaf: Read, end: Array, other: Array) -> None:
+        """Rows that fail everywhere cut nothing. Rows that share a cell take turns, by passes."""
+        cells = constraint.table.columns[leaf]
+        near, far = (each[cells].clip(-_LARGEST, _LARGEST) for each in (end, other))
+        sliver = np.where(self._whole[cells], 0, _SLIVER * (far - near).clip(-1, 1))
+        rows = self._fails(constraint, leaf, near, near + sliver)
+        if not rows.any() or not (rows := rows & ~self._fails(constraint, leaf, near, far)).any():
+            return
+        cells, near, far = (full(each, len(rows)) for each in (cells, near, far))
+        if len(numbers := np.flatnonzero(rows)) > _SAMPLE:
+            self._changed[cells[rows]], rows[:] = True, False
+            rows[numbers[np.unique(cells[numbers], return_index=True)[1]]] = True
+            rows[numbers[:: -(len(numbers) // _SAMPLE)]] = True
+        cells, near, far = cells[rows], near[rows], far[rows]
+        cut = self._first_possible(constraint.where(rows), leaf, near, far)
+        (np.maximum if end is self.low else np.minimum).at(end, cells, cut)
+        self._changed[cells[np.abs(cut - near) > 1e-3 * np.minimum(np.abs(far - cut), 1)]] = True
 
     def _first_possible(self, constraint: Constraint, leaf: Read, near: Array, far: Array) -> Array:
         """Where the slice that starts at `near` stops failing, by bisection."""

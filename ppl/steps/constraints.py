@@ -27,7 +27,19 @@ from ppl.algebra import (
     Predicate,
     Weighted,
 )
-from ppl.graph import Factor, Formula, Graph, Link, Read, Reduction, Table, reads, rewrite
+from ppl.graph import (
+    Column,
+    Factor,
+    Formula,
+    Graph,
+    Link,
+    Pick,
+    Read,
+    Reduction,
+    Table,
+    reads,
+    rewrite,
+)
 from ppl.graph.ranges import Ranges
 from ppl.graph.rows import Array, full
 from ppl.steps.sequence import selected
@@ -74,6 +86,8 @@ def _needs(term: Expr) -> Iterator[Expr]:
         yield S.Zero
     elif isinstance(term, Log):
         yield _positive(term.args[0])
+    elif isinstance(term, Pick) and isinstance(term.args[0], Column):  # a table of logarithms
+        yield Less(sympy.Float(-1e300), term)
     elif isinstance(term, Weighted):
         weight, inner = term.args
         yield from (Or(Equal(weight, S.Zero), each) for each in _needs(inner))

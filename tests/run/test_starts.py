@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ppl import data, graph, syntax
-from ppl.errors import Notice, SamplingError, UsageError
+from ppl.errors import DataError, Notice, SamplingError, UsageError
 from ppl.plan import prepare
 from ppl.run.starts import Starter
 from ppl.steps.machine import LOG, LOG1M, Machine
@@ -13,9 +13,9 @@ NA = None
 class Starts:
     def __init__(self, text, values=None):
         built = graph.build(syntax.parse(text).readings[0], data.read(values or {}))
-        self.graph = prepare(built, {})[0]
+        written, self.graph = prepare(built, {})
         self.machine = Machine(self.graph, checked=True)
-        self.starter = Starter(self.machine)
+        self.starter = Starter(self.machine, written)
 
     def __call__(self, seed=0, **inits):
         """A start by name, once it has been checked against every factor and plane."""
@@ -195,6 +195,11 @@ def test_impossible_data_name_the_observation_and_its_parents():
 def test_a_total_that_cannot_be_made_is_given_up():
     with pytest.raises(SamplingError, match="s = 7 has zero probability"):
         Starts("x[1:2] ~ Poisson(2); s ~ Sum(2 * x[1] + 4 * x[2])", {"s": 7})()
+
+
+def test_observed_shares_must_leave_something():
+    with pytest.raises(DataError, match="must sum to 1"):
+        Starts("p[1:3] ~ Dirichlet(1)", {"p": [0.7, 0.6, NA]})
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,226 @@
+"""Joint moves for unknowns that zero probabilities lock together.
+
+A tie is a row of a constraint that reads several unknowns. Linear equations get moves that keep
+them true. Other ties get exact draws in blocks if their unknowns have few values, else shifts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+from sympy import Expr
+
+from ppl.errors import Error, ModelError
+from ppl.graph import Formula, Graph, Reduction, cells_read, nodes, reads
+from ppl.graph.arrows import boolean_matrix
+from ppl.graph.rows import Array, repeat
+from ppl.plan import tied_directions
+from ppl.plan.tied_blocks import Blocks
+from ppl.plan.tied_directions import components, exchanges, stacked
+from ppl.steps.box import Box, bounds_supposing
+from ppl.steps.constraints import Constraint, constraints_of, interior, off_limits
+from ppl.steps.elimination import Elimination
+from ppl.steps.joint_blanket import JointBlanket
+from ppl.steps.linear_constraints import Linearity, comparison, fixed_totals
+from ppl.steps.sequence import selected
+from ppl.steps.shift import Shift
+from ppl.steps.step import Step
+
+_MOST_VALUES = 500  # of a cell in a block
+_FEW = 8  # values of a cell that is no count, and cells in a short inequality
+_MOST_CASES = 64
+_LONGEST_SHIFT = 200  # cells
+
+
+def tied_steps(graph: Graph, mask: Array) -> list[Step]:
+    """Steps for the unknowns of a mask, to go beside those that move one node at a time.
+
+    The cells of a step that is `exclusive` need no others.
+    """
+    mask = mask & graph.unknown & graph.active
+    if not mask.any():
+        return []
+    constraints = constraints_of(graph, graph.factors_reading(graph.moved_by(np.flatnonzero(mask))))
+    ties = _Ties(graph, mask, constraints)
+    return [*ties.totals(), *ties.blocks(), *ties.shifts()]
+
+
+def _only(rows: csr_array, cells: Array, least: int = 2) -> csr_array:
+    """The entries in the columns of a mask, of the rows that have enough of them."""
+    rows = csr_array(rows @ diags_array(cells.astype(float)))
+    rows.eliminate_zeros()
+    return rows[np.diff(rows.indptr) >= least].sorted_indices()
+
+
+def _touching(rows: csr_array, cells: Array) -> Array:
+    return np.asarray(abs(rows) @ cells > 0)
+
+
+class _Ties:
+    """All matrices have a column for each cell of the state."""
+
+    def __init__(self, graph: Graph, mask: Array, constraints: list[Constraint]):
+        self.graph, self.mask, self.constraints = graph, mask, constraints
+        self.whole = mask & graph.ranges.whole
+        linear, self.others = Linearity(graph).split(constraints) if constraints else ([], [])
+        equations = stacked([each.slopes for each in linear if each.equal], graph.size)
+        self.equations = equations[_touching(equations, mask)]
+        self.inequalities = _only(
+            stacked([each.slopes for each in linear if not each.equal], graph.size), self.whole
+        )
+        for each in self.others:
+            _refuse_curved_equation(graph, each)
+
+    @cached_property
+    def box(self) -> Box:
+        return Box(self.graph, self.constraints)
+
+    @cached_property
+    def counts(self) -> Array:
+        """The number of values that each cell may have."""
+        return np.where(self.graph.ranges.whole, self.box.high - self.box.low + 1, np.inf)
+
+    @cached_property
+    def _blanket(self) -> JointBlanket:
+        return JointBlanket(self.graph, np.flatnonzero(self.whole), factors=[])
+
+    def _reading(self, rows: csr_array) -> csr_array:
+        entries = np.ones(rows.nnz), self._blanket.cells[rows.indices, 0], rows.indptr
+        return csr_array(entries, (rows.shape[0], self.graph.size))
+
+    @cached_property
+    def curved(self) -> csr_array:
+        """The whole cells that each tie reads which is not linear."""
+        found = []
+        for each in self.others if self.whole.any() else ():
+            rows = self._reading(self._blanket.incidence(each.links, len(each)))
+            if (several := np.diff(rows.indptr) > 1).any():
+                found.append(rows[several][~_always_holds(self.graph, each.where(several))])
+        return stacked(found, self.graph.size)
+
+    def totals(self) -> Iterator[Step]:
+        graph, whole = self.graph, self.graph.ranges.whole
+        partly_observed = graph.mask(graph.lead[graph.observed])[graph.lead] & self.mask
+        spaces = fixed_totals(graph, partly_observed | graph.mask(self.equations.indices))
+        rows = stacked([self.equations, *spaces], graph.size)
+        if not len(cells := np.unique(rows.indices)):
+            return
+        moves = _only(rows, self.counts > 1 if whole[cells].any() else graph.unknown, least=1)
+        try:
+            moves = tied_directions.directions(moves, whole) if moves.nnz else moves
+        except tied_directions.TooLarge as error:
+            cause = f"is in overlapping sums of over {tied_directions.MOST_CELLS:,} unknowns"
+            raise _refusal(graph, error.args[0], cause) from None
+        stepped = _touching(moves, whole)
+        groups = [(moves[stepped], True), (moves[~stepped], False)]
+        groups = [group for group in groups if group[0].nnz] or groups[:1]
+        unmoved = np.setdiff1d(cells, moves.indices)
+        for part, is_whole in groups:
+            step = Shift(graph, np.union1d(part.indices, unmoved), part, is_whole)
+            step.reason, step.exclusive = "their total is fixed, so they move in exchanges", True
+            yield step
+
+    def blocks(self) -> Iterator[Step]:
+        """An inequality is no obstacle if each of its cells can go one way that harms no tie."""
+        rows, graph = self.inequalities, self.graph
+        torn = graph.mask(rows.indices[rows.data > 0]) & graph.mask(rows.indices[rows.data < 0])
+        torn[self.curved.indices] = torn[self.equations.indices] = True
+        rows = rows[_touching(rows, torn)]
+        if not rows.nnz and not self.curved.nnz:
+            return
+        finite = self.whole & (self.counts > 1) & (self.counts <= _MOST_VALUES)
+        ties = _only(
+            stacked([self.curved, rows[~_touching(rows, self.counts > _FEW)]], graph.size), finite
+        )
+        if not ties.nnz:
+            return
+        equations = self.equations[_touching(self.equations, graph.mask(ties.indices))]
+        ties = stacked([ties, _only(equations, finite)], graph.size)
+        cells = np.unique(ties.indices)
+        factors = graph.factors_reading(graph.moved_by(cells))
+        terms = [self._reading(self._blanket.incidence(each.links, len(each))) for each in factors]
+        counts = np.where(finite, self.counts, 0).astype(int)
+        blocks = Blocks(ties, _only(stacked(terms, graph.size), graph.mask(cells)), counts)
+        step = Elimination(graph, blocks.found, self.box.low, self.box.high)
+        how = "jointly" if blocks.exact else "in overlapping blocks"
+        step.reason = f"zero probabilities lock them together, so they are drawn {how}"
+        yield step
+
+    def shifts(self) -> Iterator[Step]:
+        """Counts that bound each other move in pairs, and all at once."""
+        graph, short = self.graph, self.inequalities[np.diff(self.inequalities.indptr) <= _FEW]
+        if not short.nnz and not self.curved.nnz:
+            return
+        free = self.whole & (self.counts > 1)
+        rows = stacked(
+            [
+                short[_touching(short, self.counts > _FEW)],
+                self.curved[_touching(self.curved, self.counts > _MOST_VALUES)],
+            ],
+            graph.size,
+        )
+        if not (rows := _only(rows.astype(bool), free)).nnz:
+            return
+        pairs = np.unique(exchanges(rows).indices.reshape(-1, 2), axis=0)
+        shape = len(pairs), graph.size
+        together = boolean_matrix(np.arange(pairs.size) // 2, pairs.ravel(), shape).astype(float)
+        labels = components(rows)[repeat(np.diff(rows.indptr))[0]]
+        chains = boolean_matrix(labels, rows.indices, (labels.max() + 1, graph.size)).astype(float)
+        chains = chains[(np.diff(chains.indptr) > 2) & (np.diff(chains.indptr) <= _LONGEST_SHIFT)]
+        for moves in (stacked([together, exchanges(together)], graph.size), chains):
+            if moves.nnz:
+                step = Shift(graph, np.unique(moves.indices), moves, whole=True)
+                step.reason = "they bound each other, so they also move together"
+                yield step
+
+
+def _always_holds(graph: Graph, constraint: Constraint) -> Array:
+    """The rows that are proven by taking each value of the leaves that have few, in turn."""
+    table, ranges = constraint.table, interior(graph)
+    constraint, cases = Constraint(table, off_limits(constraint.holds)), dict[Expr, list[Array]]()
+    for leaf in sorted(reads(constraint.holds) - set(table.options), key=str):
+        cells = table.columns[leaf]
+        low, high = ranges.low[cells], ranges.high[cells]
+        count = (high - low).max() + 1
+        if (
+            ranges.whole[cells].all()
+            and count * np.prod([*map(len, cases.values())]) <= _MOST_CASES
+        ):
+            cases[leaf] = [np.minimum(low + k, high) for k in range(int(count))]
+    proven = np.ones(table.rows, bool)
+    for values in product(*cases.values()):
+        supposed = {leaf: (value, value) for leaf, value in zip(cases, values, strict=True)}
+        proven &= bounds_supposing(constraint, ranges.low, ranges.high, supposed)[0] > 0
+        if not proven.any():
+            break
+    return proven
+
+
+def _refuse_curved_equation(graph: Graph, constraint: Constraint) -> None:
+    """A smooth equation among reals holds on a curved surface, which no step can follow."""
+    form = comparison(constraint)
+    if form is None or not form[1]:
+        return
+    behind = graph.formulas.upstream(cells_read(constraint.links))
+    computed = selected(graph.computed, behind)
+    expressions = [form[0], *(each.value for each in computed if isinstance(each, Formula))]
+    flat = any(
+        getattr(n, "jumps", False) or getattr(n, "selects", False) for n in nodes(*expressions)
+    )
+    flat |= any(isinstance(d, Reduction) and d.operation in ("min", "max") for d in computed)
+    cells = np.flatnonzero(behind & graph.unknown)
+    if not flat and len(cells) and graph.ranges.open[cells].all():
+        raise _refusal(graph, int(cells[0]), "must meet an exact equation that is not linear")
+
+
+def _refusal(graph: Graph, cell: int, cause: str) -> Error:
+    variable = graph.variable_at(cell)
+    return ModelError(
+        f"{graph.cell_name(cell)} {cause}, so no step can move it",
+        variable.span if variable else None,
+        "define one unknown from the others with '=', or observe the total with some error",
+    )
