@@ -1,0 +1,53 @@
+"""Runs one check on a range of random models: `python -m harness.campaign --help`."""
+
+import argparse
+import sys
+import time
+import traceback
+from collections import Counter
+
+from harness import identities, invariance
+from harness.models import random_model
+
+CHECKS = {
+    "symbolic": identities.check_symbolic,
+    "compiled": identities.check_compiled,
+    "geweke": invariance.check_geweke,
+    "balance": invariance.check_balance,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Check the engine on random models.")
+    parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("stop", type=int, help="the seed to stop before")
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after this long")
+    options = parser.parse_args()
+    deadline = time.monotonic() + 60 * options.minutes
+    seen, p_values, failed, seed = Counter(), [], [], options.first
+    while seed < options.stop and time.monotonic() < deadline:
+        model = random_model(seed)
+        try:
+            outcome = CHECKS[options.check](model)
+        except Exception:
+            failed.append(seed)
+            print(f"Seed {seed} fails:\n{model}\n{traceback.format_exc(-4)}", flush=True)
+        else:
+            seen += getattr(outcome, "seen", outcome)
+            p_values += getattr(outcome, "p_values", [])
+        seed += 1
+        if seed % 25 == 0:
+            print(f"next seed {seed}, {len(failed)} failed", file=sys.stderr, flush=True)
+    for name, count in sorted(seen.items()):
+        print(f"{count:7} {name}")
+    if p_values:
+        suspects = sum(p < invariance.SUSPECT for p in p_values)
+        chance = invariance.SUSPECT * len(p_values)
+        print(f"{len(p_values)} kernels, {suspects} retested; chance allows {chance:.1f}")
+    print(f"Seeds {options.first} to {seed - 1}, {time.process_time():.0f} s; failed: {failed}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
