@@ -27,11 +27,12 @@ from ppl.steps.elimination import Elimination
 from ppl.steps.joint_blanket import JointBlanket
 from ppl.steps.linear_constraints import Linearity, comparison, fixed_totals
 from ppl.steps.sequence import selected
-from ppl.steps.shift import Shift
+from ppl.steps.shift import Glide, Leap, Shift
 from ppl.steps.step import Step
 
 _MOST_VALUES = 500  # of a cell in a block
 _FEW = 8  # values of a cell that is no count, and cells in a short inequality
+_MOST_LEAPS = 4  # for one real
 _MOST_CASES = 64
 _LONGEST_SHIFT = 200  # cells
 
@@ -39,14 +40,15 @@ _LONGEST_SHIFT = 200  # cells
 def tied_steps(graph: Graph, mask: Array) -> list[Step]:
     """Steps for the unknowns of a mask, to go beside those that move one node at a time.
 
-    The cells of a step that is `exclusive` need no others.
+    An unknown outside the mask moves too if it is tied to one inside. The cells of a step
+    that is `exclusive` need no others.
     """
     mask = mask & graph.unknown & graph.active
     if not mask.any():
         return []
     constraints = constraints_of(graph, graph.factors_reading(graph.moved_by(np.flatnonzero(mask))))
     ties = _Ties(graph, mask, constraints)
-    return [*ties.totals(), *ties.blocks(), *ties.shifts()]
+    return [*ties.totals(), *ties.blocks(), *ties.shifts(), *ties.leaps()]
 
 
 def _only(rows: csr_array, cells: Array, least: int = 2) -> csr_array:
@@ -65,15 +67,17 @@ class _Ties:
 
     def __init__(self, graph: Graph, mask: Array, constraints: list[Constraint]):
         self.graph, self.mask, self.constraints = graph, mask, constraints
-        self.whole = mask & graph.ranges.whole
+        self.whole = graph.unknown & graph.active & graph.ranges.whole
         linear, self.others = Linearity(graph).split(constraints) if constraints else ([], [])
-        equations = stacked([each.slopes for each in linear if each.equal], graph.size)
-        self.equations = equations[_touching(equations, mask)]
-        self.inequalities = _only(
-            stacked([each.slopes for each in linear if not each.equal], graph.size), self.whole
-        )
+        self.equations = self._ours([each.slopes for each in linear if each.equal])
+        self._bounds = self._ours([each.slopes for each in linear if not each.equal])
+        self.inequalities = _only(self._bounds, self.whole)
         for each in self.others:
             _refuse_curved_equation(graph, each)
+
+    def _ours(self, parts: list[csr_array]) -> csr_array:
+        rows = stacked(parts, self.graph.size)
+        return rows[_touching(rows, self.mask)]
 
     @cached_property
     def box(self) -> Box:
@@ -86,21 +90,28 @@ class _Ties:
 
     @cached_property
     def _blanket(self) -> JointBlanket:
-        return JointBlanket(self.graph, np.flatnonzero(self.whole), factors=[])
+        return JointBlanket(
+            self.graph, np.flatnonzero(self.graph.unknown & self.graph.active), factors=[]
+        )
 
     def _reading(self, rows: csr_array) -> csr_array:
         entries = np.ones(rows.nnz), self._blanket.cells[rows.indices, 0], rows.indptr
         return csr_array(entries, (rows.shape[0], self.graph.size))
 
     @cached_property
-    def curved(self) -> csr_array:
-        """The whole cells that each tie reads which is not linear."""
+    def _nonlinear(self) -> csr_array:
+        """The cells that each tie reads which is not linear, and has a whole cell."""
         found = []
         for each in self.others if self.whole.any() else ():
             rows = self._reading(self._blanket.incidence(each.links, len(each)))
-            if (several := np.diff(rows.indptr) > 1).any():
+            several = (np.diff(rows.indptr) > 1) & _touching(rows, self.whole)
+            if (several := several & _touching(rows, self.mask)).any():
                 found.append(rows[several][~_always_holds(self.graph, each.where(several))])
         return stacked(found, self.graph.size)
+
+    @cached_property
+    def curved(self) -> csr_array:
+        return _only(self._nonlinear, self.whole)
 
     def totals(self) -> Iterator[Step]:
         graph, whole = self.graph, self.graph.ranges.whole
@@ -116,11 +127,11 @@ class _Ties:
             cause = f"is in overlapping sums of over {tied_directions.MOST_CELLS:,} unknowns"
             raise _refusal(graph, error.args[0], cause) from None
         stepped = _touching(moves, whole)
-        groups = [(moves[stepped], True), (moves[~stepped], False)]
+        groups = [(moves[stepped], Shift), (moves[~stepped], Glide)]
         groups = [group for group in groups if group[0].nnz] or groups[:1]
         unmoved = np.setdiff1d(cells, moves.indices)
-        for part, is_whole in groups:
-            step = Shift(graph, np.union1d(part.indices, unmoved), part, is_whole)
+        for part, kind in groups:
+            step = kind(graph, np.union1d(part.indices, unmoved), part)
             step.reason, step.exclusive = "their total is fixed, so they move in exchanges", True
             yield step
 
@@ -166,16 +177,39 @@ class _Ties:
         if not (rows := _only(rows.astype(bool), free)).nnz:
             return
         pairs = np.unique(exchanges(rows).indices.reshape(-1, 2), axis=0)
-        shape = len(pairs), graph.size
-        together = boolean_matrix(np.arange(pairs.size) // 2, pairs.ravel(), shape).astype(float)
+        together = _both(pairs, graph.size)
         labels = components(rows)[repeat(np.diff(rows.indptr))[0]]
         chains = boolean_matrix(labels, rows.indices, (labels.max() + 1, graph.size)).astype(float)
         chains = chains[(np.diff(chains.indptr) > 2) & (np.diff(chains.indptr) <= _LONGEST_SHIFT)]
         for moves in (stacked([together, exchanges(together)], graph.size), chains):
             if moves.nnz:
-                step = Shift(graph, np.unique(moves.indices), moves, whole=True)
+                step = Shift(graph, np.unique(moves.indices), moves)
                 step.reason = "they bound each other, so they also move together"
                 yield step
+
+    def leaps(self) -> Iterator[Step]:
+        """A real and a whole number that confine each other move as a pair.
+
+        A real that is tied to many could not take them all along, and gets no such move.
+        """
+        graph = self.graph
+        rows = stacked([self._nonlinear, abs(self._bounds)], graph.size)
+        rows = rows[(np.diff(rows.indptr) <= _FEW) & _touching(rows, self.whole)]
+        scalar = np.bincount(graph.lead)[graph.lead] == 1
+        reals = _only(rows, graph.ranges.open & scalar, least=0)
+        if not reals.nnz:
+            return
+        meetings = csr_array(reals.T @ _only(rows, self.whole & (self.counts > 1), least=0))
+        pairs = np.transpose(meetings.nonzero())
+        if len(pairs := pairs[np.diff(meetings.indptr)[pairs[:, 0]] <= _MOST_LEAPS]):
+            step = Leap(graph, np.unique(pairs), _both(pairs, graph.size))
+            step.reason = "each confines the other, so they also move together"
+            yield step
+
+
+def _both(pairs: Array, size: int) -> csr_array:
+    rows = np.arange(pairs.size) // 2
+    return boolean_matrix(rows, pairs.ravel(), (len(pairs), size)).astype(float)
 
 
 def _always_holds(graph: Graph, constraint: Constraint) -> Array:

@@ -88,7 +88,7 @@ def _solved(system: bytes, flags: bytes) -> csr_array:
 def _kernel(system: Array, whole: Array) -> tuple[Array, Array]:
     """A basis of the solutions of system·x = 0, and which vectors take whole multiples only.
 
-    This is Gaussian elimination where a real cell can be the pivot, and Euclid's algorithm where not.
+    This is Gaussian elimination where a real cell can be the pivot, and else Euclid's algorithm.
     """
     count = len(system)
     scaled = system / np.abs(system).max(axis=1, keepdims=True) if not whole.any() else system

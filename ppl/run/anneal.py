@@ -111,10 +111,10 @@ class _Annealer:
         self._starter = Starter(self._machine, written)
         self._sweeper = Sweeper(self._machine, Plan(written, _steps(graph), "annealing"))
         self._target = None
-        if len(cells := np.flatnonzero(movable(graph, graph.unknown))):
-            if (block := Block(graph, cells)).differentiable:
-                self._target = Target(self._machine, block, gradients=True)
-                self._gradient = self._target.gradient
+        cells = np.flatnonzero(movable(graph, graph.unknown))
+        if len(cells) and (block := Block(graph, cells)).differentiable:
+            self._target = Target(self._machine, block, gradients=True)
+            self._gradient = self._target.gradient
         self._memory = self._machine.program.memory(generator)
         self._planes = [self._memory[plane] for plane in self._machine.planes]
         self._values = self._planes[0]
@@ -122,7 +122,8 @@ class _Annealer:
 
     def search(self, sweeps: int | None, inits: Mapping[str, Array]) -> Array:
         """Only a run that ends higher than all before it is polished."""
-        fresh, work, record, found = self._memory.snapshot(), 0.0, -np.inf, []
+        fresh, work, record = self._memory.snapshot(), 0.0, -np.inf
+        found: list[tuple[float, Array]] = []
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             for _ in range(_MOST_RUNS):
                 self._memory.restore(fresh)

@@ -83,7 +83,8 @@ def _constrained(state: State, draw: ArrayDraw, nodes: Array, spread: float) -> 
         excess = given + (noise * free).sum(axis=1, keepdims=True)
         return np.asarray(noise - excess / free.sum(axis=1, keepdims=True))
     assert space in (CORRELATION, COVARIANCE)
-    noise, free, nodes = (each.reshape(-1, side, side) for each in (noise, free, nodes))
+    square = -1, side, side
+    noise, free, nodes = noise.reshape(square), free.reshape(square), nodes.reshape(square)
     diagonal = np.arange(side)
     matrices = (noise + noise.swapaxes(1, 2)) / (4 * side)  # Diagonally dominant, so definite.
     matrices[:, diagonal, diagonal] = 1

@@ -91,7 +91,7 @@ def bounds_supposing(
     constraint: Constraint, low: Array, high: Array, supposed: dict[Expr, tuple[Array, Array]]
 ) -> tuple[Array, Array]:
     """Whether a condition must hold in each row, and whether it can, with some leaves confined."""
-    table = constraint.table
+    table, most_options = constraint.table, _MOST_OPTIONS / len(constraint)
 
     def picked(source: Leaf, offset: Expr) -> tuple[Array, Array]:
         """Only the options that the index can reach count."""
@@ -106,9 +106,8 @@ def bounds_supposing(
     def leaf(node: Expr) -> tuple[Array, Array] | None:
         if node in supposed:
             return supposed[node]
-        if isinstance(node, Pick):
-            if table.rows * table.options[node.args[0]].shape[1] <= _MOST_OPTIONS:
-                return picked(*node.args)
+        if isinstance(node, Pick) and table.options[node.args[0]].shape[1] <= most_options:
+            return picked(*node.args)
         return table.bounds(node, low, high) if isinstance(node, Leaf | Pick) else None
 
     least, most = algebra.bounds(constraint.holds, leaf)

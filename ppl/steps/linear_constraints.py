@@ -39,10 +39,13 @@ def comparison(constraint: Constraint) -> tuple[Expr, bool] | None:
     if not isinstance(holds, Equal | Less | LessEqual):
         return None
     left, right = holds.args
-    if isinstance(left, Abs) and not reads(right):
-        level = left.args[0].xreplace(dict.fromkeys(reads(left), S.Zero))
-        if (table.evaluate(right) <= _ROUNDING * np.fmax(1, np.abs(table.evaluate(level)))).all():
-            return left.args[0], True
+    if isinstance(left, Abs):
+        nothing = dict.fromkeys(reads(left), S.Zero)
+        level, room = left.args[0].xreplace(nothing), right.xreplace(nothing)
+        if not reads(room):
+            tight = table.evaluate(room) <= _ROUNDING * np.fmax(1, np.abs(table.evaluate(level)))
+            if tight.all():
+                return left.args[0], True
     return left - right, isinstance(holds, Equal)
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse import csr_array
 from sympy import S
@@ -21,18 +24,29 @@ from ppl.steps.step import Step, gain
 _TARGET_ACCEPTANCE = 0.4
 
 
-class Shift(Step):
-    """Adds a random multiple of each row of `directions` (direction × cell) in turn.
+class Proposal(NamedTuple):
+    """`multiple(cell)` is how far a cell goes, in units of its slope."""
 
-    If `whole`, the multiple is a whole number. Otherwise the walk is on the log odds of the
-    distances to the two ends of the line, so that it can follow a density into a corner.
-    """
+    multiple: Callable[[jit.Value], jit.Value]
+    log_jacobian: jit.Operand = 0.0
+    tunes: jit.Value | float = 1.0  # whether its fate says anything about the width
+
+
+class Shift(Step):
+    """Adds a random whole multiple of each row of `directions` (direction × cell) in turn."""
 
     kind = "metropolis"
     exclusive = False
+    _narrowest = 0.8
 
-    def __init__(self, graph: Graph, cells: Array, directions: csr_array, whole: bool):
-        self.graph, self.cells, self.directions, self.whole = graph, cells, directions, whole
+    def __init__(self, graph: Graph, cells: Array, directions: csr_array):
+        self.graph, self.cells, self.directions = graph, cells, directions
+
+    def _propose(
+        self, machine: Machine, cells: Array, slopes: Array, unit: jit.Value, jump: jit.Value
+    ) -> Proposal:
+        """`jump` is normal, with the width that the unit has been tuned to."""
+        return Proposal(lambda _: jit.copysign(jit.ceil(abs(jump)), jump))
 
     def _within_ranges(self) -> Factor:
         """A row for each cell, which also keeps directions that share it out of one batch."""
@@ -56,38 +70,94 @@ class Shift(Step):
         blanket = JointBlanket(graph, cells, factors)
         conditionals = Conditionals(machine, blanket)
         cells, slopes = blanket.cells, slopes[blanket.order].ravel()
-        count, size = cells.shape
-        widths, level = machine.program.buffer(count, fill=1.0), machine.scratch(count)
-        before = machine.scratch(cells.size)
+        widths, saved = machine.program.buffer(len(cells), fill=1.0), _Saved(machine, cells)
+        level, tunes = machine.scratch(len(cells)), machine.scratch(len(cells))
         with blanket.batches.each(machine) as batch:
             units = blanket.batches.extent(machine, batch).one_at_a_time()
             conditionals.evaluate(batch)
             with machine.rows(units) as unit:
-                with elements(machine, cells, unit) as (k, cell):
-                    before[unit * size + k] = machine.value[cell]
-                jump, level[unit] = (
-                    widths[unit] * jit.random.normal(),
-                    conditionals.log_density[unit],
+                saved.save(unit)
+                move = self._propose(
+                    machine, cells, slopes, unit, widths[unit] * jit.random.normal()
                 )
-                if self.whole:
-                    multiple = jit.copysign(jit.ceil(abs(jump)), jump)
-                else:
-                    multiple, log_jacobian = _along(*self._room(machine, cells, slopes, unit), jump)
-                    level[unit] -= log_jacobian
+                level[unit] = conditionals.log_density[unit] - move.log_jacobian
+                tunes[unit] = move.tunes
                 with elements(machine, cells, unit) as (k, cell):
-                    change = multiple * machine.column(slopes, unit * size + k)
-                    machine.write(self.cells, cell, Drawn(machine.value[cell] + change))
+                    slope = machine.column(slopes, unit * cells.shape[1] + k)
+                    moved = machine.value[cell] + move.multiple(cell) * slope
+                    machine.write(self.cells, cell, Drawn(moved))
             conditionals.evaluate(batch)
             with machine.rows(units) as unit:
                 proposed = conditionals.log_density[unit]
                 change = jit.select(proposed < np.inf, proposed - level[unit], -np.inf)
                 chance = jit.exp(jit.minimum(or_impossible(change), 0.0))
                 with jit.when(jit.random.uniform() >= chance):
-                    with elements(machine, cells, unit) as (k, cell):
-                        machine.write(self.cells, cell, Drawn(before[unit * size + k]))
-                tuned = widths[unit] * (1 + gain(machine) * (chance - _TARGET_ACCEPTANCE))
-                widths[unit] = jit.minimum(jit.maximum(tuned, 0.8 if self.whole else 1e-300), 1e12)
+                    saved.restore(unit)
+                growth = 1 + gain(machine) * tunes[unit] * (chance - _TARGET_ACCEPTANCE)
+                widths[unit] = jit.minimum(
+                    jit.maximum(widths[unit] * growth, self._narrowest), 1e12
+                )
             conditionals.refresh(batch)
+
+
+class _Saved:
+    """The units' cells as they were, in every plane."""
+
+    def __init__(self, machine: Machine, cells: Array):
+        self.machine, self.cells = machine, cells
+        self._copies = [
+            (plane, machine.scratch(cells.size), kept[cells].astype(int).ravel())
+            for plane, kept in zip(machine.planes, machine.kept, strict=True)
+            if kept[cells].any()
+        ]
+
+    def _places(
+        self, unit: jit.Value
+    ) -> Iterator[tuple[jit.Array, jit.Value, jit.Array, jit.Value]]:
+        with elements(self.machine, self.cells, unit) as (k, cell):
+            place = unit * self.cells.shape[1] + k
+            for plane, copy, kept in self._copies:
+                with jit.when(self.machine.column(kept, place) > 0):
+                    yield plane, cell, copy, place
+
+    def save(self, unit: jit.Value) -> None:
+        for plane, cell, copy, place in self._places(unit):
+            copy[place] = plane[cell]
+
+    def restore(self, unit: jit.Value) -> None:
+        for plane, cell, copy, place in self._places(unit):
+            plane[cell] = copy[place]
+
+
+class Leap(Shift):
+    """Moves a real, and half the time a whole number whose value confines it, by a random amount."""
+
+    _narrowest = 1e-300
+
+    def _propose(
+        self, machine: Machine, cells: Array, slopes: Array, unit: jit.Value, jump: jit.Value
+    ) -> Proposal:
+        stays, tail = jit.random.uniform() < 0.5, jit.random.normal() / jit.random.uniform()
+        step = jit.select(stays, 0.0, jit.copysign(jit.ceil(abs(tail) / 3), tail))
+        slide = jump / jit.select(stays, 1.0, jit.random.uniform())
+        whole = self.graph.ranges.whole[: self.cells.max() + 1].astype(int)
+        return Proposal(
+            lambda cell: jit.select(machine.column(whole, cell) > 0, step, slide),
+            tunes=jit.real(stays),
+        )
+
+
+class Glide(Shift):
+    """Adds real multiples. The walk is on the log odds of the distances to the two ends of the
+    line, so that it can follow a density into a corner."""
+
+    _narrowest = 1e-300
+
+    def _propose(
+        self, machine: Machine, cells: Array, slopes: Array, unit: jit.Value, jump: jit.Value
+    ) -> Proposal:
+        multiple, log_jacobian = _along(*self._room(machine, cells, slopes, unit), jump)
+        return Proposal(lambda _: multiple, log_jacobian)
 
     def _room(
         self, machine: Machine, cells: Array, slopes: Array, unit: jit.Value

@@ -90,9 +90,9 @@ def test_a_noisy_picture_is_restored():
     truth = (np.hypot(rows - 40, columns - 45) < 25) | ((abs(rows - 95) < 18) & (columns > 50))
     noisy = truth ^ (np.random.default_rng(0).random(truth.shape) < 0.2)
     text = """for i in 1:n { for j in 1:n {
-      field[i, j] = ((i > 1) * (2 * x[max(i - 1, 1), j] - 1) + (i < n) * (2 * x[min(i + 1, n), j] - 1)
+      f[i, j] = ((i > 1) * (2 * x[max(i - 1, 1), j] - 1) + (i < n) * (2 * x[min(i + 1, n), j] - 1)
         + (j > 1) * (2 * x[i, max(j - 1, 1)] - 1) + (j < n) * (2 * x[i, min(j + 1, n)] - 1))
-      x[i, j] ~ Bernoulli(ilogit(1.4 * field[i, j]))
+      x[i, j] ~ Bernoulli(ilogit(1.4 * f[i, j]))
       y[i, j] ~ Bernoulli(0.2 + 0.6 * x[i, j])
     } }"""
     assert (mode_of(text, {"n": 128, "y": noisy}).values["x"] != truth).mean() < 0.03

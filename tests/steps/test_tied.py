@@ -125,6 +125,12 @@ FINITE = {
         grid(range(13), 2),
         lambda x: counts(x, [3, 5]) * (x.prod(axis=1) == 12),
     ),
+    "a label that follows a count": (
+        "x[1] ~ Poisson(4); x[2] ~ Bernoulli(x[1] > 3); y ~ Normal(x[2], 1)",
+        {"y": 0},
+        np.array([[n, n > 3] for n in range(30)]),
+        lambda x: stats.poisson.pmf(x[:, 0], 4) * stats.norm.pdf(x[:, 1]),
+    ),
     "a weighted sum": (
         "x[1:3] ~ Poisson([3, 2, 1]); y ~ Sum(2 * x[1] + 3 * x[2] + 5 * x[3])",
         {"y": 13},
@@ -224,6 +230,20 @@ def test_overlapping_sums_of_reals_are_gaussian(sample):
     for series, mean, variance in zip(draws.T[:5], inverse @ totals, variances, strict=False):
         assert_mean(series, mean)
         assert_mean((series - mean) ** 2, variance)
+
+
+def test_a_real_crosses_the_cuts_that_its_label_stands_for(sample):
+    text = "x[1] ~ Exponential(1); x[2] ~ Interval(x[1], [0.5, 2]); y ~ Normal(x[2], 1)"
+    real = np.arange(0.0005, 30, 0.001)
+    states = np.transpose([real, np.searchsorted([0.5, 2], real)])
+    assert_moments(sample(text, {"y": 2}), states, np.exp(-real) * stats.norm.pdf(2, states[:, 1]))
+
+
+def test_a_total_may_itself_be_unknown(sample):
+    text = "x[1:2] ~ Poisson([1, 2]); x[3] ~ Sum(x[1] + x[2]); y ~ Normal(x[3], 2)"
+    parts = grid(range(20), 2)
+    weights = counts(parts, [1, 2]) * stats.norm.pdf(6, parts.sum(axis=1), 2)
+    assert_moments(sample(text, {"y": 6}), np.column_stack([parts, parts.sum(axis=1)]), weights)
 
 
 def test_a_count_and_a_real_share_a_total(sample):
