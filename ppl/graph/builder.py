@@ -93,7 +93,9 @@ class Builder:
                 return parts[0]
             if node.function.isidentifier() and node.function != "neg":
                 return f"{node.function}({', '.join(parts)})"
-            return f"-{parts[0]}" if node.function == "neg" else f" {node.function} ".join(parts)
+            if node.function == "neg":
+                return f"-{parts[0]}"
+            return f" {node.function} ".join(parts).replace("+ -", "- ")
         return node.span.text
 
     @contextmanager

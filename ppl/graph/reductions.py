@@ -17,7 +17,7 @@ from ppl.graph.choices import Choice, choice, choose
 from ppl.graph.definitions import Reduction
 from ppl.graph.rows import ONE, Array, Position, Shape, at, combine, compact, each_at, full, size_of
 from ppl.graph.scope import Scope, Split, Value, describe
-from ppl.graph.table import Read
+from ppl.graph.table import Column, Read
 from ppl.syntax import show, tree
 
 _SHORT = 24  # terms: always written out
@@ -38,8 +38,19 @@ class Series:
     factors: tuple[tuple[tree.Expression, Locate], ...]
 
     def term(self, scope: Scope, position: Position, k: Array) -> Value:
-        values = [scope.value(node, locate(scope, position, k)) for node, locate in self.factors]
+        places = [(node, locate(scope, position, k)) for node, locate in self.factors]
+        values = [scope.value(node, place) for node, place in places]
+        if not all(isinstance(value, np.ndarray) for value in values):
+            values = [_named(scope, *pair, v) for pair, v in zip(places, values, strict=True)]
         return scope.builder.apply(scope, "*", [node for node, _ in self.factors], values)
+
+
+def _named(scope: Scope, node: tree.Expression, place: Position, value: Value) -> Value:
+    """A column of coefficients gets a label that tells it from its neighbours in the sum."""
+    if not isinstance(value, np.ndarray) or not value.ndim:
+        return value
+    label = references.element_label(scope, node, references.in_array(scope, node, place))
+    return scope.table.add(Column, label, value)
 
 
 def over_elements(scope: Scope, operation: str, array: tree.Expression) -> Series:

@@ -168,6 +168,33 @@ def require_within(
     raise scope.gap(index, f"{found} is outside the range 1..{limit:g} of '{array}'", wrong, fix)
 
 
+def in_array(scope: Scope, node: tree.Expression, position: Position) -> Position:
+    """For labels: the place in the array of each range of a slice, and 0 for its other indexes."""
+    if not isinstance(node, tree.Index):
+        return position
+    triples = zip(node.indexes, axes(scope, node)[1], extents(scope, node), strict=True)
+    return tuple(
+        np.asarray(range_ends(scope, index, extent)[0] - 1 + position[span][0])
+        if isinstance(index, tree.Range)
+        else ZERO
+        for index, span, extent in triples
+    )
+
+
+def element_label(scope: Scope, node: tree.Expression, position: Position) -> str:
+    """What explanations call part of an array: `X[:, 2]` where all rows are in its column 2."""
+    if not isinstance(node, tree.Name | tree.Index) or all(place.ndim for place in position):
+        return scope.builder.label(node)
+    shown = [":" if place.ndim else str(place + 1) for place in position]
+    if isinstance(node, tree.Index) and len(node.indexes) == len(position):
+        return f"{node.name}[{', '.join(map(_index_label, node.indexes, shown))}]"
+    return f"{node.name}[{', '.join(shown)}]"
+
+
+def _index_label(index: tree.Expression, shown: str) -> str:
+    return shown if isinstance(index, tree.Range) and shown != ":" else index.span.text or shown
+
+
 def named_value(scope: Scope, name: str, node: tree.Expression, position: Position) -> Value:
     """An element of a loop counter, of the data or of a variable."""
     builder = scope.builder
@@ -179,7 +206,8 @@ def named_value(scope: Scope, name: str, node: tree.Expression, position: Positi
     for place, length in zip(position, shape, strict=True):
         flat = np.asarray(flat * length + place)
     if variable is not None:
-        return _variable_value(scope, variable, node, compact(flat))
+        label = element_label(scope, node, position)
+        return _variable_value(scope, variable, node, label, compact(flat))
     values = np.asarray(builder.layout.data(name, node)[position])
     _require_defined(scope, node, name, shape, flat, np.isnan(values))
     return values
@@ -201,7 +229,9 @@ def _require_defined(
     raise scope.gap(node, cause, gaps, fix)
 
 
-def _variable_value(scope: Scope, variable: Variable, node: tree.Expression, flat: Array) -> Value:
+def _variable_value(
+    scope: Scope, variable: Variable, node: tree.Expression, label: str, flat: Array
+) -> Value:
     """Deterministic elements are written out where they are used, unless they are stored."""
     builder, cells = scope.builder, variable.start + flat
     site_of = np.asarray(variable.site[flat])
@@ -210,14 +240,14 @@ def _variable_value(scope: Scope, variable: Variable, node: tree.Expression, fla
     present = np.flatnonzero(np.bincount(site_of[site_of >= 0]))
     written_out = [k for k in present if builder.writes_out(variable.sites[k])]
     if not written_out or builder.cells.known[cells].all():
-        return scope.read(builder.label(node), cells)
+        return scope.read(label, cells)
     labels = compact(np.where(np.isin(site_of, written_out), site_of, -1))
     if labels.ndim == 0:
         return _write_out(scope, variable.sites[int(labels)], np.asarray(variable.element[flat]))
     few = len(written_out) <= _MOST_DEFINERS and scope.splits < _MOST_SPLITS
     if few or scope.options is not None:
         raise Split(full(labels, scope.rows))
-    return scope.read(builder.label(node), cells)
+    return scope.read(label, cells)
 
 
 def _write_out(scope: Scope, site: Site, elements: Array) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 from ppl.graph import calls, functions
 from ppl.syntax import tree
+
+_OF_SHAPES = ("length", "dim")
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,18 @@ class Placed:
         yield from tree.parts(self.statement.target)
         yield self.right
 
-    def mentions(self) -> set[str]:
-        counters = {loop.counter for loop in self.loops}
-        found = (node for expression in self.expressions() for node in tree.walk(expression))
-        return {node.name for node in found if isinstance(node, tree.Name | tree.Index)} - counters
+    def mentions(self, skipping: Container[str] = ()) -> set[str]:
+        """The names that it uses, but for those inside calls of some functions."""
+        found = (name for each in self.expressions() for name in _names(each, skipping))
+        return set(found) - {loop.counter for loop in self.loops}
+
+
+def _names(node: tree.Expression, skipping: Container[str]) -> Iterator[str]:
+    if isinstance(node, tree.Name | tree.Index):
+        yield node.name
+    if not (isinstance(node, tree.Call) and node.function in skipping):
+        for part in tree.parts(node):
+            yield from _names(part, skipping)
 
 
 def flatten(
@@ -80,13 +90,13 @@ def check_calls(reading: tree.Reading) -> None:
 
 
 def order(by_name: dict[str, list[Placed]]) -> tuple[list[str], set[str]]:
-    """The defined names, each after those it mentions, and those that mention each other."""
+    """The defined names, each after those whose values it uses, and those that use each other."""
     names = list(by_name)
     number = {name: k for k, name in enumerate(names)}
     pairs = [
         (number[name], number[other])
         for name, statements in by_name.items()
-        for other in sorted(set().union(*(placed.mentions() for placed in statements)))
+        for other in sorted(set().union(*(placed.mentions(_OF_SHAPES) for placed in statements)))
         if other in number
     ]
     users, used = np.array(pairs, np.int32).reshape(-1, 2).T

@@ -74,29 +74,19 @@ WITHOUT_TAILS = {
 }
 FAMILIES = WITH_TAILS | WITHOUT_TAILS
 
+BY_ARGUMENTS = {
+    "x": "abs exp ilogit phi icloglog round trunc step sin cos tan sinh cosh tanh arctan atan",
+    "a": "log sqrt logfact loggam arcsinh asinh",
+    "p": "logit probit cloglog arcsin asin arccos acos arctanh atanh",
+    "v": "sum prod min max mean sd length",
+    "v, x, S": "sum prod min max",
+}
 SCALARS = [
-    *(f"{f}(x)" for f in ["abs", "exp", "ilogit", "phi", "icloglog", "round", "trunc", "step"]),
     *(
-        f"{f}(x)"
-        for f in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "arctan", "atan", "arcsinh", "asinh"]
+        f"{name}({arguments})"
+        for arguments, names in BY_ARGUMENTS.items()
+        for name in names.split()
     ),
-    *(f"{f}(a)" for f in ["log", "sqrt", "logfact", "loggam"]),
-    *(
-        f"{f}(p)"
-        for f in [
-            "logit",
-            "probit",
-            "cloglog",
-            "arcsin",
-            "asin",
-            "arccos",
-            "acos",
-            "arctanh",
-            "atanh",
-        ]
-    ),
-    *(f"{f}(v)" for f in ["sum", "prod", "min", "max", "mean", "sd", "length"]),
-    *(f"{f}(v, x, S)" for f in ["sum", "prod", "min", "max"]),
     "arccosh(a + 1) + acosh(b + 1)",
     "pow(a, x) - x^k + a**-b",
     "equals(k, 3) + 2 * (k == 2) + 4 * (x != m) + 8 * (x < m) + 16 * (k >= 2)",
