@@ -9,7 +9,6 @@ result gives the time of the call alone. Rows and groups grow together, and so d
 from __future__ import annotations
 
 import json
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -46,7 +45,7 @@ def saved_run(folder: Path, size: float, seed: int = 1) -> str:
     arguments, run = table(folder, size), f"../run{seed}.nc"
     if not (folder / run).exists():
         flags = f"--draws 1000 --seed {seed} --quiet --out {run}"
-        subprocess.run(ppl(f"sample {arguments} {flags}"), cwd=folder, stdout=subprocess.DEVNULL)
+        sys.stderr.write(harness.measure(Job(ppl(f"sample {arguments} {flags}")), folder).stderr)
     return run
 
 
@@ -116,7 +115,7 @@ def reader(template: str, file: str) -> Case:
 
 def small_fits(folder: Path, size: float) -> str:
     write_model(folder, workloads.REGRESSION)
-    return str(scaled(1000, size))
+    return "1000"
 
 
 def cold_start(folder: Path, size: float) -> Job:

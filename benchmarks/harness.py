@@ -14,6 +14,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PPL = str(Path(sys.executable).with_name("ppl"))
+SECONDS, GIB = 300, 8  # the default caps on a process
 STATUSES = {None: "out of time", 0: "done", 2: "refused", 3: "not converged"}
 
 
@@ -46,7 +47,7 @@ Prepare = Callable[[Path, float], Job]
 
 @dataclass(frozen=True)
 class Case:
-    """`about` describes size 1. A case that does not `grow` runs once, at no more than size 1."""
+    """`about` describes size 1. A case that does not `grow` runs once, at that size."""
 
     prepare: Prepare
     about: str
@@ -57,7 +58,7 @@ def ppl(arguments: str) -> list[str]:
     return [PPL, *arguments.split()]
 
 
-def measure(job: Job, folder: Path, seconds: float, gib: float) -> Outcome:
+def measure(job: Job, folder: Path, seconds: float = SECONDS, gib: float = GIB) -> Outcome:
     done = subprocess.run(
         [sys.executable, HERE / "capped.py", str(seconds), str(gib), *job.command],
         cwd=folder,
@@ -90,8 +91,8 @@ def parse_arguments(
     )
     parser.add_argument("names", nargs="*", help="cases, or the starts of their names")
     parser.add_argument("--sizes", nargs="+", type=float, default=sizes, help="multiples of 1×")
-    parser.add_argument("--seconds", type=float, default=300, help="cap on each process's time")
-    parser.add_argument("--gib", type=float, default=8, help="cap on each process's memory")
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="cap on each process's time")
+    parser.add_argument("--gib", type=float, default=GIB, help="cap on each process's memory")
     parser.add_argument("--keep", type=Path, help="leave the inputs in this folder")
     options = parser.parse_args()
     for start in options.names:
@@ -110,7 +111,7 @@ def run(description: str | None, cases: Mapping[str, Case], sizes: Sequence[floa
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.names:
             case = cases[name]
-            for size in options.sizes if case.grows else [min(1, *options.sizes)]:
+            for size in options.sizes if case.grows else [1]:
                 folder = (options.keep or Path(scratch)).resolve() / f"{size:g}x" / name
                 folder.mkdir(parents=True, exist_ok=True)
                 job = case.prepare(folder, size)

@@ -142,10 +142,10 @@ def frailty(rng: Generator) -> Study:
     rate = rng.gamma(3, 1 / 3, hospitals)[hospital] * np.exp(-1.5 - 0.6 * treated + 0.3 * age)
     time, follow_up = rng.exponential(1 / rate) ** (1 / shape), rng.uniform(2, 8, n)
     censored = time > follow_up
-    patients = {"N": n, "H": hospitals, "hospital": hospital + 1, "treated": treated, "age": age}
+    patients = {"hospital": hospital + 1, "treated": treated, "age": age, "follow_up": follow_up}
     outcomes = {"time": np.where(censored, np.nan, time), "censored": censored}
     return Study(
-        {**patients, **outcomes, "follow_up": follow_up},
+        {"N": n, "H": hospitals, **patients, **outcomes},
         "b[1] b[2] b[3] shape kappa frailty[1]",
         {"time": np.where(censored, follow_up + 1, np.nan), "shape": 1},
     )

@@ -139,7 +139,8 @@ def many_statements(folder: Path, statements: int) -> str:
     """A chain of small regressions of three families, written out five statements at a time."""
     rng = np.random.default_rng(1)
     x = rng.normal(size=20)
-    lines, data = [], {"x": x}
+    lines = []
+    data: dict[str, ArrayLike] = {"x": x}
     for k in range(1, statements // 5 + 1):
         likelihood, data[f"y{k}"] = [
             (f"Normal(eta{k}, s{k})", rng.normal(0.5 * x)),
