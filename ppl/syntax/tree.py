@@ -109,7 +109,7 @@ class Reading:
 
     @property
     def pairs_indexes(self) -> bool:
-        """Whether `a[u, v]` pairs up two index vectors, as NumPy does, or crosses them, as R does."""
+        """Whether `a[u, v]` pairs up two index vectors, as in NumPy, or crosses them, as in R."""
         return self.dialect == "ppl"
 
     @property

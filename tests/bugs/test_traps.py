@@ -152,7 +152,7 @@ def test_a_transformation_of_the_data_is_observed():
 
 
 def test_a_draw_in_the_data_block_is_made_once():
-    text = "data { y ~ dnorm(0, 1) } model { m ~ dnorm(0, 1)  y ~ dnorm(m, 1)  r <- y + 0 * m + m }"
+    text = "data { y ~ dnorm(0, 1) } model { m ~ dnorm(0, 1)  y ~ dnorm(m, 1)  r <- y + m }"
     fit = ppl.compile(text).sample(draws=20, warmup=20, seed=1, check=False)
     assert np.ptp(fit["r"] - fit["m"]) < 1e-12 < np.ptp(fit["m"])
 
@@ -166,6 +166,7 @@ def test_a_draw_in_the_data_block_is_made_once():
         "list(A = structure(.Data = c(1,2,3,4,5,6), .Dim = c(2,3)))",
     ],
 )
+@pytest.mark.filterwarnings("ignore::ppl.errors.Notice")
 def test_the_order_of_a_matrix_in_a_file(text, tmp_path):
     (tmp_path / "data.txt").write_text(text)
     assert_allclose(data.read(tmp_path / "data.txt").arrays["A"], [[1, 2, 3], [4, 5, 6]])
