@@ -48,7 +48,16 @@ def tied_steps(graph: Graph, mask: Array) -> list[Step]:
         return []
     constraints = constraints_of(graph, graph.factors_reading(graph.moved_by(np.flatnonzero(mask))))
     ties = _Ties(graph, mask, constraints)
+    for each in ties.others:
+        _refuse_curved_equation(graph, each)
     return [*ties.totals(), *ties.blocks(), *ties.shifts(), *ties.leaps()]
+
+
+def exact_blocks(graph: Graph, constraints: list[Constraint], box: Box) -> list[Step]:
+    """The block draws alone, within a box. A block needs no possible state to start from."""
+    ties = _Ties(graph, graph.unknown & graph.active, constraints)
+    ties.box = box
+    return list(ties.blocks())
 
 
 def _only(rows: csr_array, cells: Array, least: int = 2) -> csr_array:
@@ -72,8 +81,6 @@ class _Ties:
         self.equations = self._ours([each.slopes for each in linear if each.equal])
         self._bounds = self._ours([each.slopes for each in linear if not each.equal])
         self.inequalities = _only(self._bounds, self.whole)
-        for each in self.others:
-            _refuse_curved_equation(graph, each)
 
     def _ours(self, parts: list[csr_array]) -> csr_array:
         rows = stacked(parts, self.graph.size)
@@ -149,8 +156,9 @@ class _Ties:
         )
         if not ties.nnz:
             return
-        equations = self.equations[_touching(self.equations, graph.mask(ties.indices))]
-        ties = stacked([ties, _only(equations, finite)], graph.size)
+        rows = stacked([ties, _only(self.equations, finite)], graph.size)
+        labels = components(rows)
+        ties = rows[np.isin(labels, labels[: ties.shape[0]])]
         cells = np.unique(ties.indices)
         factors = graph.factors_reading(graph.moved_by(cells))
         terms = [self._reading(self._blanket.incidence(each.links, len(each))) for each in factors]

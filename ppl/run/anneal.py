@@ -34,10 +34,11 @@ _FROZEN = 1e12
 # Most sweeps go where the choice between modes is made.
 _SCHEDULE = np.concatenate([np.geomspace(0.3, 10, 50), np.geomspace(20, _FROZEN, 25)])
 _COLD_SWEEPS, _FEWEST_SWEEPS, _MOST_SWEEPS = 20, 150, 3000
+_STAGES_PER_NOTE = 5
 _MOST_RUNS, _MOST_CLIMBS = 12, 4
 _WORK = 7e8  # about nanoseconds
 _PROGRESS = 1e-9  # in log density
-_NEAR = 1e-6  # a bound
+_NEAR, _COLLAPSED = 1e-6, 1e-40  # distances from a bound
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,10 @@ def anneal(
     for guard in written.guards:
         if not guard.table.evaluate(guard.holds, state).all():
             raise Completion(written, np.zeros(0, int), written.drawn).error(state)
-    level = _total(written.factors, state)
-    _warn_of_pole(written, state, level)
+    _warn_of_pole(written, state)
     unknown = (v for v in graph.variables.values() if graph.unknown[v.cells].any())
-    return Mode(level, {v.name: state[v.cells].reshape(v.shape) for v in unknown})
+    values = {v.name: state[v.cells].reshape(v.shape) for v in unknown}
+    return Mode(_total(written.factors, state), values)
 
 
 def _total(factors: list[Factor], state: Array) -> float:
@@ -146,9 +147,10 @@ class _Annealer:
             affordable = _WORK / (1 + self._sweeper.work(self._memory))
             sweeps = int(np.clip(affordable, _FEWEST_SWEEPS, _MOST_SWEEPS))
         ends = np.floor(np.linspace(0, sweeps, len(_SCHEDULE) + 1))
-        for coldness, count in zip(_SCHEDULE, np.diff(ends), strict=True):
-            if count:
-                self._sweep(coldness, int(count))
+        for stage, count in enumerate(np.diff(ends), 1):
+            self._sweep(_SCHEDULE[stage - 1], int(count))
+            if stage % _STAGES_PER_NOTE == 0:
+                self._note()
 
     def _polish(self) -> None:
         for _ in range(_MOST_CLIMBS):
@@ -156,6 +158,7 @@ class _Annealer:
             for plane, saved in zip(self._planes, self._best, strict=True):
                 plane[:] = saved
             self._sweep(_FROZEN, _COLD_SWEEPS)
+            self._note()
             self._climb()
             if self._level < before + _PROGRESS:
                 break
@@ -164,9 +167,9 @@ class _Annealer:
         """Steps tune themselves afresh at each coldness."""
         self._values[self._cell], self._memory[self._machine.age][0] = coldness, 0
         self._memory.call(self._sweeper.run, count)
-        self._note()
 
     def _note(self) -> None:
+        """Keep the present state if it is the best of this run."""
         if (level := _total(self._factors, self._values)) >= self._level:
             self._best, self._level = [plane.copy() for plane in self._planes], level
 
@@ -192,7 +195,7 @@ class _Annealer:
         self._note()
 
 
-def _warn_of_pole(graph: Graph, state: Array, level: float) -> None:
+def _warn_of_pole(graph: Graph, state: Array) -> None:
     """The density has no maximum if it keeps its pace of growth right next to a bound."""
     ranges, single = graph.ranges, np.bincount(graph.lead)[graph.lead] == 1
     for end in (ranges.low, ranges.high):
@@ -201,10 +204,10 @@ def _warn_of_pole(graph: Graph, state: Array, level: float) -> None:
             cells = graph.variables[name].cells
             cells, back = cells[close[cells]], state.copy()
             levels = []
-            for _ in range(2):
-                back[cells] += back[cells] - end[cells]
+            for growth in (1e10 if np.abs(back - end)[cells].max() < _COLLAPSED else 1, 2, 2):
+                back[cells] = end[cells] + growth * (back[cells] - end[cells])
                 levels.append(_total(graph.factors, evaluated(graph, back)))
-            first, second = level - levels[0], levels[0] - levels[1]
+            first, second = -np.diff(levels)
             if first > 1e-3 and second < 1.5 * first:
                 warnings.warn(
                     f"the density grows without limit as {graph.cell_name(cells[0])} nears"

@@ -15,6 +15,7 @@ from ppl import jit
 from ppl.errors import Error, SamplingError
 from ppl.graph import Factor, Graph
 from ppl.graph.rows import Array, at
+from ppl.plan.tied import exact_blocks
 from ppl.run.starts_guess import guess, redraw
 from ppl.run.starts_inits import check_totals, pinned_by
 from ppl.run.starts_projection import project
@@ -41,22 +42,29 @@ class Starter:
         self._working, self._graph = machine.graph, graph or machine.graph
         self._kernels = Kernels(machine)
         check_totals(self._graph, np.full(self._graph.size, np.nan))
+        self._boxes: dict[bytes, Box] = {}
         self.constraints = constraints_of(machine.graph, self._kernels.factors)
-
-    @cached_property
-    def _box(self) -> Box:
-        return Box(self._working, self.constraints)
 
     @cached_property
     def linear(self) -> list[Linear]:
         return Linearity(self._working).split(self.constraints)[0]
 
+    def block_draws(self, box: Box) -> jit.Function:
+        machine = self._kernels.machine
+
+        def body() -> None:
+            for step in exact_blocks(self._working, self.constraints, box):
+                step.emit(machine)
+
+        return machine.once(box, body)
+
     def start(self, memory: jit.Memory, inits: Mapping[str, Array]) -> None:
         given = pinned_by(self._graph, inits)
         pinned = np.pad(given, (0, self._working.size - len(given)), constant_values=np.nan)
         with np.errstate(all="ignore"):
-            box = Box(self._working, self.constraints, pinned) if inits else self._box
-            state = State(self._kernels, memory, box, pinned)
+            if (key := given.tobytes() if inits else b"") not in self._boxes:
+                self._boxes[key] = Box(self._working, self.constraints, pinned)
+            state = State(self._kernels, memory, self._boxes[key], pinned)
             if not _Search(self, state).succeeds():
                 raise _failure(self._graph, state.values, ~np.isnan(given))
 
@@ -79,7 +87,7 @@ class _Search:
             densities = self._follow_priors()
             # Overflow is left to narrower guesses, until those have been tried.
             if self._broken() or (number >= _NARROWING and densities.min() == -np.inf):
-                self._mend(rounds=10 * 2**number)
+                self._mend(rounds=40 * 2**number)
                 densities = state.node_densities()
             latest = _merit(densities)
             if latest[0] == 0 and latest[1] >= _ABSURD * np.count_nonzero(densities):
@@ -122,9 +130,12 @@ class _Search:
         repair.rearrange()
         if repair.search(_QUICK_ROUNDS, self.budget):
             return
+        repair.attempt(lambda: state.memory.call(self.starter.block_draws(state.box)))
         project(state, self.starter.linear, state.free & (state.box.low < state.box.high))
         repair.spent += 0.05 + 2e-5 * sum(len(each.constraint) for each in self.starter.linear)
-        repair.search(rounds, self.budget)
+        if not repair.search(_QUICK_ROUNDS, self.budget):
+            repair.attempt(repair.confine)
+            repair.search(rounds, self.budget)
         self.exhausted = repair.spent > self.budget
 
 

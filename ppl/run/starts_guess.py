@@ -23,7 +23,7 @@ def guess(state: State, spread: float) -> None:
     """Set every unknown, within `spread` of its centre on the unconstrained scale."""
     cells = np.flatnonzero(state.kernels.unknown)
     values = state.values.copy()
-    values[cells] = _scalars(state, cells, spread)
+    values[cells] = within_box(state, cells, spread)
     _follow_data(state, values, spread)
     values = np.where(np.isnan(state.pinned), values, state.pinned)
     for draw in state.kernels.draws:
@@ -33,7 +33,8 @@ def guess(state: State, spread: float) -> None:
     state.set(cells, values[cells])
 
 
-def _scalars(state: State, cells: Array, spread: float) -> Array:
+def within_box(state: State, cells: Array, spread: float) -> Array:
+    """A guess for each cell, as near the origin as its bounds allow."""
     low, high = state.box.low[cells], state.box.high[cells]
     uniform = state.random.random(len(cells))
     free = spread * (2 * uniform - 1)

@@ -7,7 +7,8 @@ method of Morris 1993).
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -16,13 +17,16 @@ from sympy import Expr, Float, S
 from ppl.algebra import Abs, And, Equal, Less, LessEqual, Min, Or
 from ppl.graph import nodes
 from ppl.graph.rows import Array, offsets_of
-from ppl.run.starts_guess import single_cells
+from ppl.run.starts_guess import single_cells, within_box
 from ppl.run.starts_state import State
+from ppl.steps.box import Box
 from ppl.steps.constraints import Constraint
 from ppl.steps.joint_blanket import JointBlanket
+from ppl.steps.linear_constraints import comparison
 
 _FEW_VALUES, _WIDE = 6, 100
-_NODE_COST, _ROW_COST, _CALL_COST = 1.2e-5, 6e-9, 4e-5  # in about a second
+_PATIENCE = 3.0  # weight
+_NODE_COST, _ROW_COST, _CALL_COST, _BOX_COST = 1.2e-5, 6e-9, 4e-5, 0.1  # about seconds
 
 
 def _gap(holds: Expr) -> Expr:
@@ -46,9 +50,11 @@ class Repair:
             for each in state.kernels.factors
             if each.density != 0
         ]
-        self._constraints = [*constraints, *finite]
+        self._stated, self._constraints = constraints, [*constraints, *finite]
         self._gaps = [_gap(each.holds) for each in constraints] + [S.Zero] * len(finite)
         self._starts = offsets_of(np.array([len(each) for each in self._constraints], int))
+        forms = map(comparison, self._constraints)
+        self._equations = np.repeat([bool(f and f[1]) for f in forms], np.diff(self._starts))
         self._cells = np.flatnonzero(single_cells(state))
         self._blame = csr_array((self._starts[-1], 0), dtype=bool)
         if len(self._cells) and self._constraints:
@@ -88,13 +94,20 @@ class Repair:
             if self.spent > budget or (np.diff(self._blame.indptr)[broken] == 0).any():
                 return False
             weights[broken] += self.state.random.random(len(broken))
-            self._improve(self._blamed(broken), faults, weights)
+            self._improve(self._blamed(broken, weights[broken]), faults, weights)
         return not self._all_faults().any()
 
-    def _blamed(self, broken: Array) -> Array:
-        """Units that some broken rows read, no two of which share a row."""
-        random, starts = self.state.random, self._blame.indptr
-        named = self._blame.indices[random.integers(starts[broken], starts[broken + 1])]
+    def _blamed(self, broken: Array, weights: Array) -> Array:
+        """Units that some broken rows read, no two of which share a row.
+
+        Until a row has long been broken, it spares the units that many other rows depend on.
+        """
+        random, blame = self.state.random, self._blame[broken]
+        burdens = np.diff(self._rows.indptr)[blame.indices]
+        patient = np.repeat(weights < _PATIENCE, np.diff(blame.indptr))
+        delays = random.exponential(size=blame.nnz) * np.where(patient, burdens**2.0, 1)
+        earliest = np.minimum.reduceat(delays, blame.indptr[:-1])
+        named = blame.indices[delays == np.repeat(earliest, np.diff(blame.indptr))]
         units, votes = np.unique(named, return_counts=True)
         priority = random.random(len(units)) * (votes if random.random() < 0.5 else 1)
         which, rows = self._rows[units].nonzero()
@@ -108,6 +121,9 @@ class Repair:
         rows[touched.indices] = True
         parts, touched, weights = self._parts(rows), touched[:, rows], weights[rows]
         gaps = np.expm1(touched.multiply(faults[rows]).max(axis=1).toarray().ravel() - 1)
+        # A real that only just met an inequality would leave its neighbours no room.
+        exact = (touched @ self._equations[rows]) | state.graph.ranges.whole[cells]
+        gaps *= np.where(exact, 1, 1.05)
         here = best = state.values[cells]
         least = touched @ (weights * faults[rows])
         for values in self._trials(cells, here, gaps):
@@ -132,10 +148,30 @@ class Repair:
             anywhere = np.where(width < _WIDE, anywhere, here * random.random(len(cells)))
             yield np.where(whole, np.floor(anywhere), anywhere)
         sizes = [gaps * random.uniform(1, 2, len(cells))]
-        sizes += [np.exp(random.normal(0, scale, len(cells))) for scale in (1, 3)]
+        sizes += [(1 + np.abs(here)) * random.uniform(0, 2, len(cells))]
+        sizes += [np.exp(random.uniform(-7, 1, len(cells)))]
         for size in [*sizes, gaps]:
             for sign in random.permutation([-1, 1]):
                 yield here + sign * np.where(whole, np.ceil(size - 1e-6), size)
+
+    def confine(self) -> None:
+        """Guess blamed cells anew, in the bounds that the rest leave them, however narrow."""
+        state, broken = self.state, np.flatnonzero(self._all_faults())
+        broken = broken[np.diff(self._blame.indptr)[broken] > 0]
+        if len(broken):
+            cells = self._cells[self._blamed(broken, np.ones(len(broken)))]
+            pinned = np.where(state.graph.moved_by(cells), np.nan, state.values)
+            box = Box(state.graph, self._stated, pinned)
+            values = within_box(replace(state, box=box), cells, 1.0)
+            state.set(cells, np.where(state.inside(cells, values), values, state.values[cells]))
+            self.spent += _BOX_COST
+
+    def attempt(self, change: Callable[[], None]) -> None:
+        """Make a change to the state, and take it back if it breaks more than it mends."""
+        before, count = self.state.values[self._cells], np.count_nonzero(self._all_faults())
+        change()
+        if np.count_nonzero(self._all_faults()) > count:
+            self.state.set(self._cells, before)
 
     def rearrange(self) -> None:
         """Try changes to a whole variable, which single cells take long to match."""

@@ -20,7 +20,7 @@ _SHORT = 20_000  # rows
 _MOST_HALVINGS = 100
 _MOST_OPTIONS = 2_000_000
 _SAMPLE = 1000  # rows
-_LARGEST, _SLIVER = 1e150, 1e-15
+_LARGEST, _REMOTE, _SLIVER = 1e150, 1e3, 1e-15
 
 
 class Box:
@@ -50,8 +50,11 @@ class Box:
         """Rows that fail everywhere cut nothing. Rows that share a cell take turns, by passes."""
         cells = constraint.table.columns[leaf]
         near, far = (each[cells].clip(-_LARGEST, _LARGEST) for each in (end, other))
-        sliver = np.where(self._whole[cells], 0, _SLIVER * (far - near).clip(-1, 1))
-        rows = self._fails(constraint, leaf, near, near + sliver)
+        # A real's bound is only worth finding if it comes near the origin.
+        toward = np.sign(far - near)
+        remote = np.where(toward > 0, np.minimum(far, 0), np.maximum(far, 0)) - toward * _REMOTE
+        probe = np.where(np.isinf(end[cells]), remote, near + _SLIVER * (far - near).clip(-1, 1))
+        rows = self._fails(constraint, leaf, near, np.where(self._whole[cells], near, probe))
         if not rows.any() or not (rows := rows & ~self._fails(constraint, leaf, near, far)).any():
             return
         cells, near, far = (full(each, len(rows)) for each in (cells, near, far))

@@ -130,7 +130,7 @@ class _Saved:
 
 
 class Leap(Shift):
-    """Moves a real, and half the time a whole number whose value confines it, by a random amount."""
+    """Moves a real by a random amount, and half the time a whole number that confines it."""
 
     _narrowest = 1e-300
 

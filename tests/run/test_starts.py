@@ -67,6 +67,12 @@ CASES = {
         {"y": np.arange(1, 10)},
         lambda s: increasing(s["c"]),
     ),
+    "latent values between unknown cuts": (
+        """c[1:4] ~ Normal(0, 10); s = sort(c)
+        for i in 1:200 { z[i] ~ Normal(0, 1); y[i] ~ Interval(z[i], s); w[i] ~ Normal(z[i], 1) }""",
+        {"y": np.arange(200) % 5, "w": np.zeros(200)},
+        lambda s: increasing(s["z"][:5]),
+    ),
     "orderings as bounds": (
         """model { a ~ dnorm(0, 1) I(, b)
         b ~ dnorm(0, 1) I(a, c)
@@ -101,9 +107,9 @@ CASES = {
         lambda s: list(s["x"].sum(axis=0)) == [1, 56, 50],
     ),
     "parities": (
-        """x[1:40] ~ Bernoulli(0.5)
-        for i in 1:38 { y[i] ~ Bernoulli((x[i] != x[i+1]) != x[i+2]) }""",
-        {"y": np.arange(38) % 3 == 0},
+        """x[1:400] ~ Bernoulli(0.5)
+        for i in 1:398 { y[i] ~ Bernoulli((x[i] != x[i+1]) != x[i+2]) }""",
+        {"y": np.arange(398) % 3 == 0},
         lambda s: s["x"][:3].sum() % 2 == 1,
     ),
     "states that cannot go back": (

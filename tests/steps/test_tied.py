@@ -100,6 +100,12 @@ FINITE = {
         grid([0, 1], 14),
         lambda x: coins(x, P) * ((x[:, :-2] + x[:, 1:-1] + x[:, 2:]) % 2 == 1).all(axis=1),
     ),
+    "runs of equal and unequal neighbours": (
+        "x[1:14] ~ Bernoulli(p); for i in 1:13 { y[i] ~ Bernoulli(x[i] != x[i+1]) }",
+        {"p": P, "y": np.arange(13) % 5 == 0},
+        grid([0, 1], 14),
+        lambda x: coins(x, P) * (abs(np.diff(x)) == (np.arange(13) % 5 == 0)).all(axis=1),
+    ),
     "a network with logical nodes": (
         """x[1:2] ~ Bernoulli(0.3); x[3] ~ Bernoulli(x[1] or x[2]); x[4] ~ Bernoulli(x[3] * x[1])
         m ~ Normal(x[3] + x[4], 1); y ~ Normal(m, 1)""",
