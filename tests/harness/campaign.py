@@ -32,7 +32,7 @@ def main():
             outcome = CHECKS[options.check](model)
         except Exception:
             failed.append(seed)
-            print(f"Seed {seed} fails:\n{model}\n{traceback.format_exc(-4)}", flush=True)
+            print(f"Seed {seed} fails:\n{model}\n{traceback.format_exc(-3)}", flush=True)
         else:
             seen += getattr(outcome, "seen", outcome)
             p_values += getattr(outcome, "p_values", [])

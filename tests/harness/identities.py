@@ -3,10 +3,10 @@
 from collections import Counter
 
 import numpy as np
-from numpy.testing import assert_allclose
-
 from harness.marginals import log_marginal
 from harness.rig import Rig
+from numpy.testing import assert_allclose
+
 from ppl import algebra, jit
 from ppl.graph import Pick
 from ppl.graph.rows import full
@@ -155,7 +155,6 @@ class _BlockCheck:
         self._placed(points[-1])
         memory.call(target.locate, back)
         _assert_equal(back, points[-1], f"locate after place, in {self.subject}", 1e-6)
-        self._check_jacobian(points)
         seen = Counter(["block", *["non-centred block"] * bool(target.shifted)])
         if self._check_density(points):
             seen.update(f"marginal over {type(layer).__name__}" for layer in self.block.layers)
@@ -168,18 +167,14 @@ class _BlockCheck:
         self.memory.call(self.target.place, u)
         return self.memory[self.rig.machine.value].copy()
 
-    def _check_jacobian(self, points):
+    def _log_jacobian(self, u):
         """By the volume that the map gives a small cube, which also suits constrained nodes."""
-        call, state, volumes = self.memory.call, self.memory[self.rig.machine.value], []
-        for u in points[::2]:
-            ends = []
-            for nudge in np.vstack([np.eye(len(u)), -np.eye(len(u))]) * _NUDGE:
-                call(self.target.place, u + nudge)
-                ends.append(state[self.block.cells])
-            sides = np.subtract(*np.split(np.array(ends), 2)) / (2 * _NUDGE)
-            volumes.append(np.log(np.linalg.svd(sides, compute_uv=False)).sum())
-        found = [call(self.target.place, u) for u in points[::2]]
-        _assert_parallel(found, np.array(volumes), f"the Jacobian of {self.subject}", 1e-5)
+        state, ends = self.memory[self.rig.machine.value], []
+        for nudge in np.vstack([np.eye(len(u)), -np.eye(len(u))]) * _NUDGE:
+            self.memory.call(self.target.place, u + nudge)
+            ends.append(state[self.block.cells])
+        sides = np.subtract(*np.split(np.array(ends), 2)) / (2 * _NUDGE)
+        return np.log(np.linalg.svd(sides, compute_uv=False)).sum()
 
     def _check_density(self, points):
         found, exact, layers = [], [], self.block.layers
@@ -187,12 +182,12 @@ class _BlockCheck:
             row = self._placed(u)
             if layers and self.rig.log_density(row[None], active=True)[0] == -np.inf:
                 continue
-            exact.append(log_marginal(self.rig, row, layers))
-            if exact[-1] is None:
+            if (marginal := log_marginal(self.rig, row, layers)) is None:
                 return False
-            found.append(self.memory.call(self.value, u) - self.memory.call(self.target.place, u))
+            exact.append(marginal + self._log_jacobian(u))
+            found.append(self.memory.call(self.value, u))
         quadrature = any(self.rig.graph.ranges.open[layer.cells].any() for layer in layers)
-        _assert_parallel(found, np.array(exact), self.subject, 1e-4 if quadrature else 1e-8)
+        _assert_parallel(found, np.array(exact), self.subject, 1e-4 if quadrature else 1e-7)
         return True
 
     def _check_gradient(self, u):

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
+from harness.rig import Rig
 from scipy import stats
 
-from harness.rig import Rig
 from ppl import UsageError, jit
 from ppl.plan.forced import KINDS
 from ppl.run.sweeps import Sweeper
@@ -26,6 +26,14 @@ class Outcome:
 
     p_values: list = field(default_factory=list)
     seen: Counter = field(default_factory=Counter)
+
+
+def kinds_in(plan, moves=None):
+    """The names of a plan's steps, and of these moves or else of all that it may choose."""
+    joints = [step for step in plan.steps if isinstance(step, Joint)]
+    steps = [*plan.steps, *(layer for joint in joints for layer in joint.block.layers)]
+    moves = moves or [move for joint in joints for move in joint.choices or [joint.move]]
+    return sorted({type(step).__name__ for step in steps} | {move.words for move in moves})
 
 
 class Chain:
@@ -49,17 +57,16 @@ class Chain:
         self._load = rig.load
 
     def kernels(self):
-        """Warm up from the truth, then take up each move in turn and yield the names of its parts."""
+        """Warm up from the truth, then take up each move in turn, yielding what it is made of."""
         self.memory, self.moves = self.rig.memory(), []
         self.memory.call(self._load, self.rig.truth)
         self.sweeper.warm_up(self.memory, 0, _WARMUP, _WARMUP)
         self.sweeper.end_warm_up(self.memory)
         choices = [joint.choices or (joint.move,) for joint in self.joints]
-        steps = [*self.plan.steps, *(part for joint in self.joints for part in joint.block.layers)]
         for turn in range(max(map(len, choices), default=1)):
             self.moves = [each[turn % len(each)] for each in choices]
             self._use_moves()
-            yield [*(type(step).__name__ for step in steps), *(move.words for move in self.moves)]
+            yield kinds_in(self.plan, self.moves)
 
     def _use_moves(self):
         for joint, move in zip(self.joints, self.moves, strict=True):
@@ -79,7 +86,7 @@ def geweke(chain, size, effort):
     """Geweke's joint-distribution test (2004, JASA 99), with independent replicates.
 
     Unknowns and data from the joint are still from the joint after some sweeps. So any function
-    of them changes by 0 on average. Here those are ranks: of cells, and of each statement's density.
+    of them changes by 0 on average. These are ranks, of cells and of each statement's density.
     """
     rig, reference = chain.rig, chain.rig.model.reference
     before = rig.rows_of(reference.simulate(rig.rng, size * effort))
@@ -128,7 +135,7 @@ def balance(chain, size, effort):
 
 
 def _shifts(rig, pilot):
-    """Differences of draws, which keep sums and symmetries: in single nodes, and in many at once."""
+    """Differences of draws, which keep sums and symmetries: in one node, or in many at once."""
     graph = rig.graph
     subsets = [np.flatnonzero(graph.unknown & graph.ranges.open)]
     for variable in rig.variables.values():
@@ -171,7 +178,7 @@ def check(rig, test, size, plans=None):
     outcome, chains = Outcome(), [Chain(rig, plan) for plan in plans or plans_of(rig)]
     for chain in chains:
         for parts in chain.kernels():
-            outcome.seen.update(set(parts))
+            outcome.seen.update(parts)
             outcome.p_values.append(test(chain, size, 1))
             if outcome.p_values[-1] < SUSPECT:
                 again = test(chain, size, 10)

@@ -202,6 +202,7 @@ def _whole(n):
     return np.where(np.isfinite(n), n, -1).astype(int)
 
 
+_CONTINUOUS_ARRAYS = (Dirichlet, MvStudentT, Wishart, InverseWishart, LKJ)
 LAWS = {
     "Normal": lambda mean, *sd, **named: Scalar(stats.norm, mean, _sd(*sd, **named)),
     "StudentT": lambda df, loc, scale: Scalar(stats.t, df, loc, scale),
@@ -221,7 +222,7 @@ LAWS = {
     "Pareto": lambda shape, scale: Scalar(stats.pareto, shape, scale=scale),
     "Beta": lambda a, b: Scalar(stats.beta, a, b),
     "Uniform": lambda lower, upper: Scalar(stats.uniform, lower, upper - lower),
-    "Bernoulli": lambda p: Scalar(stats.bernoulli, p),
+    "Bernoulli": lambda p: Scalar(stats.bernoulli, 1.0 * p),
     "Binomial": lambda n, p: Scalar(stats.binom, _whole(n), p),
     "BetaBinomial": lambda n, a, b: Scalar(stats.betabinom, _whole(n), a, b),
     "Poisson": lambda rate: Scalar(stats.poisson, rate),
@@ -231,6 +232,5 @@ LAWS = {
     "MvNormal": lambda *given, **named: MvStudentT(None, *given, **named),
 } | {
     law.__name__: law
-    for law in (Truncated, Censored, Sum, Categorical, Multinomial, Dirichlet)
-    + (MvStudentT, Wishart, InverseWishart, LKJ)
+    for law in (Truncated, Censored, Sum, Categorical, Multinomial, *_CONTINUOUS_ARRAYS)
 }

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-
 from harness.motifs import MOTIFS
 from harness.reference import Reference
 from harness.writer import Writer
+
 from ppl import data, graph, syntax
 
 _LARGEST = 1e4  # value in a state that is fit for comparing densities to nine digits

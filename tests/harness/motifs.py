@@ -1,7 +1,6 @@
 """The pieces of random models. Each aims at one of the engine's paths, and at its near misses."""
 
 import numpy as np
-
 from harness.writer import LIKELIHOODS, NORMALS
 
 MOTIFS = {}
@@ -281,3 +280,32 @@ def missing_covariates(w):
     x = w.plate("u", w.pick("Normal({real}, {positive})", "Bernoulli({unit})"), rows)
     w.observed[x] = 0.4
     w.respond(f"{{real}}*{x}[i]", rows)
+
+
+@motif
+def totals(w):
+    """Unknowns that a fixed sum ties together."""
+    size = w.pick(2, 3, 5)
+    if w.chance(0.3):
+        a = w.name("n")
+        w.add(f"{a}[1:{size}] ~ Multinomial(8, {_simplex(w, size)})")
+        return w.observe(f"Binomial({a}[i], {{unit}})", size)
+    priors = ("Poisson(2*{positive})", "Binomial(4, {unit})", "Normal({real}, 1)", "Gamma(3, 2)")
+    a, y = w.plate("a", w.pick(*priors), size), w.name("y")
+    w.add(f"{y} ~ Sum(sum({a}[1:{size}]))")
+    w.observed[y] = 0
+    return y
+
+
+@motif
+def logic(w):
+    """Unknowns that a certain observation ties together."""
+    rows = w.rows(most=3)
+    if w.chance(0.5):
+        a, b, c = (w.plate("z", "Bernoulli({unit})", rows) + "[i]" for _ in range(3))
+        test = w.pick(f"{a} + {b} + {c} == 1", f"{a}*{b} == {c}", f"{a} + {b} > {c}")
+    else:
+        a = w.plate("a", "Normal({real}, 1)", rows) + "[i]"
+        b = w.plate("n", "Binomial(3, {unit})", rows) + "[i]"
+        test = w.pick(f"{a} > {b} - 1", f"floor({a}) + 1 == {b}", f"abs({a} - {b}) < 1")
+    w.observe(f"Bernoulli({test})", rows)

@@ -9,9 +9,8 @@ import re
 from functools import reduce
 
 import numpy as np
-from scipy import special
-
 from harness import laws
+from scipy import special
 
 
 class Value(np.ndarray):
@@ -22,8 +21,8 @@ class Value(np.ndarray):
 
 
 FUNCTIONS = laws.LAWS | {
-    **{name: getattr(np, name) for name in "exp log log1p expm1 sqrt abs floor sin cos".split()},
-    "tanh": np.tanh,
+    **{name: getattr(np, name) for name in ("exp", "log", "log1p", "expm1", "sqrt", "abs")},
+    **{name: getattr(np, name) for name in ("floor", "sin", "cos", "tanh")},
     "lgamma": special.gammaln,
     "logit": special.logit,
     "ilogit": special.expit,
