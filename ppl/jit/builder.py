@@ -16,12 +16,18 @@ _BUILDER: ContextVar[Builder] = ContextVar("function under construction")
 current = _BUILDER.get
 
 
+_FREE = ("getelementptr", "sext", "trunc", "bitcast", "insertelement", "shufflevector")
+_INTRINSICS = (("gather", 24), ("sqrt", 8), ("reduce", 10), ("masked", 3))
+
+
 def _effort(instruction: str) -> int:
     """Roughly how long an instruction takes, in eighths of a nanosecond."""
     if instruction.startswith("call"):
         if "@llvm." not in instruction:
-            return 35
-        return 20 if "gather" in instruction else 8 if "sqrt" in instruction else 1
+            return 40
+        return next((effort for word, effort in _INTRINSICS if word in instruction), 1)
+    if instruction.startswith(_FREE) or "!invariant" in instruction:
+        return 0
     return 8 if instruction.startswith("fdiv") else 1
 
 
@@ -49,7 +55,7 @@ class Builder:
         self.inlining = False
         self.when_end = (-1, "")  # The line count after the latest `when`, and its end label.
         self.tally: str | None = None  # The stack word in which work is counted.
-        self._effort = 0
+        self.effort = 0
         self._numbers = program.numbering
         self._allocations: list[str] = []
         self._known: dict[str, str] = {}
@@ -65,7 +71,7 @@ class Builder:
         """Append an instruction and return the name of its result."""
         name = f"%v{next(self._numbers)}"
         self.lines.append(f"{name} = {instruction}")
-        self._effort += _effort(instruction)
+        self.effort += _effort(instruction)
         return name
 
     def pure(self, instruction: str) -> str:
@@ -109,16 +115,16 @@ class Builder:
     @contextmanager
     def metered(self) -> Iterator[None]:
         """A region that adds its own effort to the tally each time it is entered."""
-        outer, self._effort, place = self._effort, 0, len(self.lines)
+        outer, self.effort, place = self.effort, 0, len(self.lines)
         self.lines.append("")
         yield
-        if self.tally and self._effort > 2:
+        if self.tally and self.effort > 2:
             old, new = self.name(), self.name()
             self.lines[place] = (
-                f"{old} = load i64, ptr {self.tally}\n{new} = add i64 {old}, {self._effort}\n"
+                f"{old} = load i64, ptr {self.tally}\n{new} = add i64 {old}, {self.effort}\n"
                 f"store i64 {new}, ptr {self.tally}"
             )
-        self._effort = outer
+        self.effort = outer
 
     @contextmanager
     def active(self) -> Iterator[None]:

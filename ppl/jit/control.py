@@ -23,6 +23,7 @@ from ppl.jit.values import (
 )
 
 _REAL_VECTOR = type_name(REAL, WIDTH)
+_VECTOR_LATENCY = 40  # of effort: a short vector loop mostly waits for earlier stores
 
 
 def _branch(condition: Operand, if_true: str, if_false: str) -> str:
@@ -119,6 +120,7 @@ def lanes(start: Operand, stop: Operand | None = None, *, scalar: bool = False) 
     if builder.remaining is not None and not scalar:
         raise SyntaxError("jit.lanes cannot nest: use jit.loop for one of the two")
     start, stop = _limits(start, stop)
+    builder.effort += 0 if scalar else _VECTOR_LATENCY
     with _count(start, stop, 1 if scalar else WIDTH) as row:
         if not scalar:
             builder.remaining = stop - row

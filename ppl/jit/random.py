@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.jit.arrays import Array, local
 from ppl.jit.builder import current
-from ppl.jit.control import leave, loop, when
+from ppl.jit.control import lanes, leave, loop, when
 from ppl.jit.engine import link
 from ppl.jit.functions import routine
 from ppl.jit.programs import GENERATOR_SLOT
@@ -106,5 +106,14 @@ def fill_normal(array: Array, n: Operand) -> None:
 
 @routine
 def fill_uniform(array: Array, n: Operand) -> None:
-    with loop(n) as i:
-        array[i] = uniform()
+    """A vector at a time, by SplitMix64 (Steele, Lea and Flood 2014) from one draw as its seed."""
+
+    def shifted(bits: Value, places: int) -> Value:
+        return (bits >> places) & ((1 << 64 - places) - 1)
+
+    seed = integer(uniform() * 2.0**53)
+    with lanes(n) as i:
+        bits = seed + i * (0x9E3779B97F4A7C15 - 2**64)
+        bits = (bits ^ shifted(bits, 30)) * (0xBF58476D1CE4E5B9 - 2**64)
+        bits = (bits ^ shifted(bits, 27)) * (0x94D049BB133111EB - 2**64)
+        array[i] = real(shifted(bits ^ shifted(bits, 31), 11)) * 2.0**-53

@@ -17,7 +17,8 @@ from ppl.errors import ConvergenceWarning, Error, Notice, SamplingError, UsageEr
 from ppl.model import inputs
 from ppl.model.fit import Fit, fit_of
 from ppl.results.text import counted, listed
-from ppl.run.crews import available_cores, one_blas_thread, result_of, submitted
+from ppl.run.blas import one_blas_thread
+from ppl.run.crews import available_cores, result_of, submitted
 from ppl.run.options import Options
 from ppl.run.program import Program
 from ppl.run.progress import Progress

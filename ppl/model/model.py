@@ -115,7 +115,7 @@ class Model:
     ) -> Mode:
         """The posterior mode, by simulated annealing."""
         from ppl.run.anneal import anneal
-        from ppl.run.crews import one_blas_thread
+        from ppl.run.blas import one_blas_thread
 
         seed, [inits] = seed_of(seed), inputs.read_inits(init, 1)
         sweeps = None if sweeps is None else whole("sweeps", sweeps, 1)

@@ -13,7 +13,17 @@ from ppl.plan.nodewise import groups
 from ppl.steps.conjugate import ConjugateLayer
 from ppl.steps.gaussian import GaussianBlock
 from ppl.steps.gibbs import Gibbs
-from ppl.steps.joint import FITTED, FITTED_THRICE, HMC, MOST_FITTED, NUTS, SLICE, Joint, Move
+from ppl.steps.joint import (
+    FITTED,
+    FITTED_THRICE,
+    HMC,
+    LONG_HMC,
+    MOST_FITTED,
+    NUTS,
+    SLICE,
+    Joint,
+    Move,
+)
 from ppl.steps.layer import Layer
 from ppl.steps.step import Step
 from ppl.steps.target import Block
@@ -38,7 +48,7 @@ def draft(block: Block, why: str) -> Draft | None:
     """With every move that could suit the block."""
     fitted = (FITTED, FITTED_THRICE) if block.size <= MOST_FITTED else ()
     if block.differentiable:
-        return Draft(block, (NUTS, HMC, *fitted), why)
+        return Draft(block, (NUTS, HMC, LONG_HMC, *fitted), why)
     return Draft(block, (SLICE, *fitted), why) if fitted else None
 
 

@@ -14,6 +14,7 @@ from ppl.plan.blocks import Draft, cells_of
 from ppl.plan.forced import Forced, activated, forced_steps
 from ppl.plan.nodewise import groups, nodewise
 from ppl.plan.plan import Plan
+from ppl.plan.tied import tied_steps
 from ppl.steps.forest import ForestSum
 from ppl.steps.layer import Layer
 from ppl.steps.step import Step
@@ -47,8 +48,8 @@ class _Planner:
         mask = graph.active & graph.unknown & ~graph.mask(cells_of(given))
         self.forests: list[Layer] = [ForestSum(graph, forest) for forest in forests(graph, mask)]
         mask[cells_of(self.forests)] = False
-        self.tied = []
-        mask[cells_of(step for step in self.tied if getattr(step, "exclusive", False))] = False
+        self.tied = tied_steps(graph, mask)
+        mask[cells_of(step for step in self.tied if step.exclusive)] = False
         self.mask = mask
         self.continuous = blocks.movable(graph, mask & ~graph.mask(cells_of(self.tied)))
 

@@ -101,7 +101,7 @@ def _steps(graph: Graph) -> tuple[Step, ...]:
     mask = graph.unknown.copy()
     chains = [step for each in forests(graph, mask) if (step := ForestSum(graph, each)).joined]
     tied = tied_steps(graph, mask & ~graph.mask(cells_of(chains)))
-    mask[cells_of(step for step in tied if getattr(step, "exclusive", False))] = False
+    mask[cells_of(step for step in tied if step.exclusive)] = False
     return (*chains, *nodewise(graph, mask), *tied)
 
 

@@ -7,14 +7,14 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ppl.errors import SamplingError
 from ppl.graph.rows import Array
+from ppl.run.blas import one_blas_thread
 from ppl.run.legs import Harvest, Leg
 from ppl.run.options import Forced
 from ppl.run.program import Engine, Posterior
@@ -28,18 +28,6 @@ def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Chains already fill the cores, and BLAS rounds differently on more threads."""
-    return _blas().limit(limits=1)
 
 
 @contextmanager

@@ -13,7 +13,8 @@ from typing import Any
 from ppl.errors import DataError, Notice, UsageError
 from ppl.results import Record, Summary, save
 from ppl.results.files import PathLike
-from ppl.run.crews import Inits, Threads, Workers, available_cores, one_blas_thread, uninterrupted
+from ppl.run.blas import one_blas_thread
+from ppl.run.crews import Inits, Threads, Workers, available_cores, uninterrupted
 from ppl.run.legs import WarmUp
 from ppl.run.options import DEFAULT_ESS, Options
 from ppl.run.program import Engine, Posterior

@@ -15,6 +15,7 @@ import numpy as np
 from ppl.data import Dataset
 from ppl.distributions import Declaration, declared
 from ppl.graph import Graph, build, statements
+from ppl.run.blas import one_blas_thread
 from ppl.run.monitors import Monitors
 from ppl.run.options import Forced
 from ppl.run.readings import choose_reading, has_random_prelude
@@ -123,7 +124,8 @@ class Posterior:
         return tuple(name for name in names if name in self.graph.data.arrays)
 
     def sampler(self, forced: Forced) -> Sampler:
-        return self._samplers.get(tuple(forced.items()), lambda: Sampler(self.graph, forced))
+        with one_blas_thread():
+            return self._samplers.get(tuple(forced.items()), lambda: Sampler(self.graph, forced))
 
     def engine(self, forced: Forced, monitor: tuple[str, ...] | None) -> Engine:
         key = (tuple(forced.items()), monitor)

@@ -15,12 +15,9 @@ from ppl.graph import Graph
 from ppl.graph.rows import Array
 from ppl.plan import Forced, candidates, prepare
 from ppl.run.starts import Starter
-from ppl.run.sweeps import Sweeper
 from ppl.run.trial import best_of
 from ppl.steps.forward import Completion
 from ppl.steps.machine import Machine
-
-_WARMUP = 1000
 
 
 @dataclass(frozen=True)
@@ -34,8 +31,6 @@ class Recorder:
 class Sampler:
     """`forced` gives a kind of step to groups of variables. `checked` bounds-checks all accesses."""
 
-    default_warmup = _WARMUP
-
     def __init__(self, graph: Graph, forced: Forced | None = None, checked: bool = False):
         self.graph, working = prepare(graph, forced or {})
         self.machine = Machine(working, checked)
@@ -43,7 +38,7 @@ class Sampler:
         self._lock = threading.RLock()
         self._recorders: dict[bytes, Recorder] = {}
         plans = candidates(self.graph, working, forced or {})
-        self.sweeper: Sweeper = best_of(self.machine, plans, self._starter)
+        self.sweeper, self.default_warmup = best_of(self.machine, plans, self._starter)
         self.plan = self.sweeper.plan
 
     def recorder(self, cells: Array) -> Recorder:

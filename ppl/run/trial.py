@@ -22,20 +22,23 @@ from ppl.steps.joint import Joint
 from ppl.steps.machine import Machine
 
 _SEED = 20_270_104
-_WARMUP = 500
+_WARMUP, _USUAL_WARMUP = 500, 1000
+_GLANCE = 4  # sweeps, which tell whether a longer warm-up is cheap
+_CHEAP = 4e4  # work a sweep
 _WATCHED = 64  # cells
 _SWEEPS = (100, 2000)  # least and most, for one score
 _WORK = 2e7  # that a score may take beyond its least sweeps
 _COSTLY = 3e5  # work a sweep, above which a plan that mixes well has no rivals
 _GOOD_MIXING = 0.15
-_MARGIN = 1.25  # by which a later plan must win, since a short trial flatters one that mixes slowly
+_MARGIN = 1.5  # by which a later plan must win, since a short trial flatters one that mixes slowly
 
 
-def best_of(machine: Machine, plans: Iterable[Plan], starter: Starter) -> Sweeper:
+def best_of(machine: Machine, plans: Iterable[Plan], starter: Starter) -> tuple[Sweeper, int]:
+    """The best plan, and the warm-up for it: longer where sweeps are cheap, for a closer fit."""
     remaining = iter(plans)
     first = Sweeper(machine, next(remaining))
     if not _choosing(first) and (second := next(remaining, None)) is None:
-        return first
+        return first, _USUAL_WARMUP
     rivals = remaining if _choosing(first) else chain([second], remaining)
     trials = [_Trial(first, starter)]
     if trials[0].cost < _COSTLY or trials[0].mixing < _GOOD_MIXING:
@@ -48,7 +51,7 @@ def best_of(machine: Machine, plans: Iterable[Plan], starter: Starter) -> Sweepe
         )
         verdict = f"Chosen in a trial, by effective draws for the work done: {'; '.join(shares)}."
         best.sweeper.plan = replace(best.sweeper.plan, verdict=verdict)
-    return best.sweeper
+    return best.sweeper, _USUAL_WARMUP * int(np.clip(_CHEAP // best.cost, 1, 4))
 
 
 def _choosing(sweeper: Sweeper) -> list[Joint]:
@@ -76,14 +79,16 @@ class _Trial:
         self._record = machine.program.function(self._emit_record, jit.INT, jit.REALS)
         self._memory = memory = machine.program.memory(np.random.Generator(np.random.SFC64(_SEED)))
         starter.start(memory, {})
-        sweeper.warm_up(memory, 0, _WARMUP, _WARMUP)
+        sweeper.warm_up(memory, 0, _GLANCE, _WARMUP)
+        total = _WARMUP * (4 if sweeper.work(memory) < 40 * _GLANCE * _CHEAP / 4 else 1)
+        sweeper.warm_up(memory, _GLANCE, total, total)
         sweeper.end_warm_up(memory)
         self.mixing, self.cost = self._measure()
         for step in _choosing(sweeper):
             for move in step.choices[1:]:
                 step.use(memory, move)
                 mixing, cost = self._measure()
-                if step.is_working(memory) and mixing / cost > self.score:
+                if step.is_convincing(memory) and mixing / cost > self.score:
                     step.move, self.mixing, self.cost = move, mixing, cost
             step.use(memory, step.move)
 

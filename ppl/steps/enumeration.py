@@ -9,7 +9,7 @@ from ppl.graph import Graph
 from ppl.graph.rows import Array
 from ppl.steps.blanket import Blanket, Conditionals
 from ppl.steps.machine import Machine
-from ppl.steps.sampling import choose, each, fill, or_impossible
+from ppl.steps.sampling import choose, fill, or_impossible
 from ppl.steps.step import Step
 from ppl.symbolic.conditionals import Refusal
 
@@ -71,7 +71,7 @@ class Enumeration(Step):
                     weights[place(k, unit)] = weight = jit.exp(weights[place(k, unit)] - peak[unit])
                     total.value += weight
                 chosen = choose(
-                    each(count), lambda k: weights[place(k, unit)], uniform[unit] * total.value
+                    count, lambda k: weights[place(k, unit)], uniform[unit] * total.value
                 )
                 value = jit.select(chosen >= 0, machine.column(low, unit) + chosen, before[unit])
                 machine.value[machine.column(cells, unit)] = value

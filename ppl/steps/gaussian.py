@@ -8,6 +8,7 @@ from scipy.sparse import coo_array
 from ppl import jit
 from ppl.graph import Graph
 from ppl.graph.rows import Array
+from ppl.steps.computing import gather, scatter
 from ppl.steps.layer import Layer
 from ppl.steps.machine import Machine
 from ppl.steps.sparse import Elimination
@@ -15,6 +16,7 @@ from ppl.symbolic.conditionals import Refusal
 from ppl.symbolic.gaussian import Gaussian, gaussian_of
 
 _DENSE = 12  # A weight that reaches one slot in this many is added to all of them, by vectors.
+_WORST_LOSS = 1e12  # A pivot that is this much smaller than its diagonal is mostly rounding.
 
 
 class GaussianBlock(Layer):
@@ -42,15 +44,22 @@ class GaussianBlock(Layer):
         return GaussianBlock(gaussian, elimination)
 
     def _factorise(self, machine: Machine) -> jit.Value:
-        """Returns -½ log det Q, which is NaN unless Q is positive definite."""
+        """Returns -½ log det Q, which is NaN unless Q is safely positive definite."""
         size = len(self.cells)
         self._values = machine.scratch(len(self.elimination.rows))
         self._inverse_pivots, self._x = machine.scratch(size), machine.scratch(size)
         self._assemble(machine)
+        every, diagonal = machine.whole(size), self.elimination.starts[:-1]
+        with machine.rows(every) as k:
+            self._x[k] = self._values[machine.column(diagonal, k)]
         self.elimination.factorise(machine, self._values, self._inverse_pivots)
         total = jit.Sum()
-        with machine.rows(machine.whole(size)) as k:
-            total.add(jit.log(self._inverse_pivots[k]))
+        with machine.rows(every) as k:
+            inverse = self._inverse_pivots[k]
+            self._inverse_pivots[k] = inverse = jit.select(
+                inverse * self._x[k] < _WORST_LOSS, inverse, np.nan
+            )
+            total.add(jit.log(inverse))
         return total.value / 2
 
     def _assemble(self, machine: Machine) -> None:
@@ -87,11 +96,25 @@ class GaussianBlock(Layer):
         with machine.rows(every) as k:
             x[k] = jit.select(noisy, x[k] * jit.sqrt(self._inverse_pivots[k]), 0.0)
         self.elimination.substitute(machine, self._values, self._inverse_pivots, x)
+        self._unrotate(machine)
         total = jit.Sum()
         with machine.rows(every) as k:
             total.add(x[k])
         with jit.when(jit.isfinite(total.value)), machine.rows(every.one_at_a_time()) as k:
             machine.value[machine.column(self.cells, k)] = x[k]
+
+    def _unrotate(self, machine: Machine) -> None:
+        places, matrix = self.gaussian.rotation
+        if len(places):
+            where, turned = (
+                np.argsort(self.elimination.order)[None, places],
+                machine.scratch(len(places)),
+            )
+            coordinates = gather(machine, where, jit.integer(0), self._x)
+            jit.linalg.multiply(
+                machine.program.constant(matrix), coordinates, turned, *matrix.shape
+            )
+            scatter(machine, where, jit.integer(0), turned, self._x)
 
     def _functions(self, machine: Machine) -> tuple[jit.Function, jit.Function]:
         factorise = machine.once((self, "factorise"), lambda: self._factorise(machine))

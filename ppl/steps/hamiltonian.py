@@ -59,13 +59,13 @@ class Hamiltonian:
             self.since.value += 1.0
             self.failures.value += divergent
 
-    def fixed_length(self) -> None:
+    def fixed_length(self, reach: jit.Value) -> None:
         """Runs for a random part of the time that NUTS took to turn back, and keeps the end."""
         walker = self.walker
         w, p, g = (walker.vector() for _ in range(3))
         start = self._launch(w, p, g)
         step = self.step.value * (0.85 + 0.3 * jit.random.uniform())
-        time = self.leaps.value * (0.3 + 0.45 * jit.random.uniform())
+        time = reach * self.leaps.value * (0.3 + 0.45 * jit.random.uniform())
         gain = jit.Variable(0.0)
         with jit.loop(jit.integer(jit.minimum(time / step, 2.0**_DEEPEST)) + 1):
             gain.value = self._leapfrog(w, p, g, step) - start

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ MOST_FITTED = 40  # coordinates that one fitted proposal, or slices along every 
 _CENTRING_WINDOWS = range(2, 6)
 _FEWEST_DRAWS = 5
 _LEAST_ACCEPTANCE = 0.1
+_AMPLE_ACCEPTANCE = 0.6
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,12 @@ class Move:
     after: int = 0
     repeats: int = 1
     gradients: bool = False
+    reach: float = 1.0
 
 
 NUTS = Move("nuts", "the no-U-turn sampler on derived gradients", gradients=True)
 HMC = Move("hmc", "Hamiltonian trajectories of a length that NUTS found", after=7, gradients=True)
+LONG_HMC = replace(HMC, words="long Hamiltonian trajectories", reach=1.7)
 SLICE = Move("slice", "slices along the axes of a fitted normal")
 WALK = Move("metropolis", "a random walk with a fitted covariance")
 FITTED = Move("metropolis", "proposals from a t distribution fitted in warm-up", after=5)
@@ -83,7 +86,7 @@ class Joint(Step):
             self._observe(machine)
         eager = [layer for layer in self.block.layers if layer not in self._lazy]
         with jit.when(walker.settled.value == 0):
-            walker.metric.colour(walker.position, walker.u)
+            walker.colour(walker.position)
             self.target.place(walker.u)
             for layer in eager:
                 layer.integrate(machine)
@@ -91,11 +94,7 @@ class Joint(Step):
             layer.draw(machine)
 
     def _emit_moves(self, machine: Machine, stale: jit.Value) -> None:
-        walker, hamiltonian, proposals = self.walker, self.hamiltonian, self.proposals
-        kernels = {SLICE: proposals.slice, WALK: proposals.walk, FITTED: proposals.fitted}
-        kernels[FITTED_THRICE] = proposals.fitted
-        if hamiltonian is not None:
-            kernels |= {NUTS: hamiltonian.no_u_turn, HMC: hamiltonian.fixed_length}
+        walker = self.walker
         for number, move in enumerate(self._emitted):
             with jit.when(self._current.value == number):
                 with jit.when(stale):
@@ -107,7 +106,20 @@ class Joint(Step):
                     )
                     walker.level.value = level
                 with jit.loop(move.repeats):
-                    machine.once((self, kernels[move].__name__), kernels[move])()
+                    self._emit_move(machine, move)
+
+    def _emit_move(self, machine: Machine, move: Move) -> None:
+        hamiltonian, proposals = self.hamiltonian, self.proposals
+        if hamiltonian is not None and move.kind == HMC.kind:
+            machine.once((self, HMC), hamiltonian.fixed_length, jit.REAL)(move.reach)
+        elif hamiltonian is not None and move is NUTS:
+            hamiltonian.no_u_turn()
+        elif move is SLICE:
+            proposals.slice()
+        elif move is WALK:
+            proposals.walk()
+        else:
+            machine.once((self, FITTED), proposals.fitted)()
 
     def _observe(self, machine: Machine) -> None:
         walker = self.walker
@@ -116,7 +128,7 @@ class Joint(Step):
             for shifted in self.target.shifted.values():
                 shifted.observe(machine)
         else:
-            walker.metric.colour(walker.position, walker.u)
+            walker.colour(walker.position)
         walker.metric.remember(walker.u, walker.on_u)
 
     def finish(self, machine: Machine) -> None:
@@ -130,14 +142,14 @@ class Joint(Step):
         self._current.set(memory, self._emitted.index(move))
         self._located.set(memory, 0)
 
-    def is_working(self, memory: jit.Memory) -> bool:
-        """Whether enough fitted proposals have been accepted, since this was last asked."""
-        return self.proposals.acceptance(memory) >= _LEAST_ACCEPTANCE
+    def is_convincing(self, memory: jit.Memory) -> bool:
+        """Whether the latest proposals fit so well that a long run should not stick in a tail."""
+        return self.proposals.acceptance(memory) >= _AMPLE_ACCEPTANCE
 
     def tune(self, memory: jit.Memory, window: int) -> None:
         metric, last = self.walker.metric, window == len(WINDOW_ENDS) - 1
         draws, gradients = metric.forget(memory)
-        working = self.is_working(memory)
+        working = self.proposals.acceptance(memory) >= _LEAST_ACCEPTANCE
         enough = len(draws) >= _FEWEST_DRAWS
         known = len(draws) >= 2 * self.block.size + 20 or self.move.gradients
         move = self.move if window >= self.move.after and working and known else self.moves[0]
@@ -148,7 +160,9 @@ class Joint(Step):
         refit = enough and not (last and move.gradients)
         if refit:
             fresh = self.target.shifted_size if recentre else 0
-            lengths = metric.fit(memory, draws, gradients if self._gradients else None, fresh)
+            lengths = metric.fit(
+                memory, draws, gradients if self._gradients else None, fresh, window >= 6
+            )
             self.proposals.fit(memory, lengths)
         if self.hamiltonian is not None:
             self.hamiltonian.tune(memory, window >= 6, refit, len(draws))

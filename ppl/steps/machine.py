@@ -16,6 +16,7 @@ from ppl.distributions import Drawn
 from ppl.graph import Column, Factor, Graph, Pick, Read, Table, leaves, nodes, reads
 from ppl.graph.rows import Array, at, compact
 from ppl.symbolic.conditionals import cell_reads, entries
+from ppl.symbolic.layers import Layered
 
 VALUE, LOG, LOG1M = range(3)
 _FEWEST_VECTOR_ROWS = 3
@@ -143,8 +144,13 @@ class Machine:
 
     @contextmanager
     def each(self, table: Table, extent: Extent | None = None) -> Iterator[Row]:
-        with self.rows(extent or self.whole(table.rows)) as number:
-            yield Row(self, table, number)
+        if extent is not None or not isinstance(table, Layered):
+            with self.rows(extent or self.whole(table.rows)) as number:
+                yield Row(self, table, number)
+            return
+        period = self.count(table.period)
+        with jit.loop(self.count(table.rows // table.period)) as layer, jit.lanes(period) as place:
+            yield Row(self, table, place + layer * period, (layer, place))
 
     def copy_out(self, cells: Array, out: jit.Array) -> None:
         if len(cells):
@@ -162,19 +168,33 @@ class Machine:
 class Row(Emitter):
     """Emits expressions for one row of a table, or for a vector of rows."""
 
-    def __init__(self, machine: Machine, table: Table, number: jit.Value):
+    def __init__(
+        self,
+        machine: Machine,
+        table: Table,
+        number: jit.Value,
+        within: tuple[jit.Value, jit.Value] | None = None,
+    ):
+        """`within` is the layer of a layered table, and the place in it."""
         super().__init__(self._leaf)
-        self.machine, self.table, self.number = machine, table, number
+        self.machine, self.table, self.number, self.within = machine, table, number, within
         self.given: dict[Expr, jit.Value] = {}
 
     def supposing(self, given: dict[Expr, jit.Value]) -> Row:
         """The same row, in which some leaves have other values."""
-        other = Row(self.machine, self.table, self.number)
+        other = Row(self.machine, self.table, self.number, self.within)
         other.given = self.given | given
         other.values |= other.given
         return other
 
     def column(self, values: Array) -> jit.Value:
+        """Within a layer, a column that is constant or consecutive needs no gather."""
+        if self.within and isinstance(self.table, Layered) and values.ndim:
+            (layer, place), layers = self.within, values.reshape(-1, self.table.period)
+            if (layers == layers[:, :1]).all():
+                return self.machine.column(layers[:, 0], layer)
+            if values.dtype.kind == "i" and (np.diff(layers) == 1).all():
+                return place + self.machine.column(layers[:, 0], layer)
         return self.machine.column(values, self.number)
 
     def address(self, read: Expr) -> jit.Value:

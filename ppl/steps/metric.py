@@ -1,4 +1,4 @@
-"""An affine map under which a block's posterior is nearly standard normal, fitted in warm-up."""
+"""A map under which a block's posterior is nearly standard normal, fitted in warm-up."""
 
 from __future__ import annotations
 
@@ -7,60 +7,76 @@ import numpy as np
 from ppl import jit
 from ppl.graph.rows import Array
 from ppl.steps.machine import Machine
+from ppl.steps.skew import Skew
 
 _DENSE = 48  # coordinates: up to this, every direction is fitted
 _LOW_RANK = 24
-_NOTABLE = 2.5  # In a large block, a direction's variance must be off by this factor.
+_ABREAST = 4
+_NOTABLE = 2.0  # In a large block, a direction's variance must be off by this factor.
+_RIDGE = 0.15
 _MOST_REMEMBERED = 4_000_000  # numbers
 
 
 class Metric:
-    """u = centre + scale·(w + Σ stretch·v·(v·w)), for orthonormal directions v.
+    """u = skew(centre + scale·(w + Σ stretch·v·(v·w))), for orthonormal directions v.
 
     With gradients, the fit minimises the Fisher divergence (Seyboldt, Carlson and Carpenter's rule
     in nutpie), which is exact for a Gaussian from very few draws. Without, it matches moments.
     """
 
-    def __init__(self, machine: Machine, size: int):
+    def __init__(self, machine: Machine, size: int, shifted: int):
+        """The first `shifted` coordinates are non-centred, and so have no skew to speak of."""
         self.machine, self.size, buffer = machine, size, machine.program.buffer
-        self.most = size if size <= _DENSE else _LOW_RANK if size <= 20_000 else 4
-        self.capacity = min(400 if size <= _DENSE else 100, max(12, _MOST_REMEMBERED // size))
+        rank = size if size <= _DENSE else _LOW_RANK if size <= 20_000 else _ABREAST
+        self.most, self.width = rank + -rank % _ABREAST, size + -size % jit.WIDTH
+        self.capacity = min(1000 if size <= _DENSE else 100, max(12, _MOST_REMEMBERED // size))
         self.centre, self.scale = buffer(size), buffer(size, fill=1.0)
-        self.directions, self.stretch = buffer(self.most * size), buffer(self.most)
+        self.directions, self.stretch = buffer(self.most * self.width), buffer(self.most)
         self.counts = buffer(2, jit.INT)  # of directions in use, and of draws seen in this window
         self.history = buffer(2 * self.capacity * size)
         self.every = machine.whole(size)
+        self.skew = Skew(machine, max(shifted, size - _DENSE), size)
         self._bend = machine.program.function(self._emit_bend, jit.REALS, jit.REALS, jit.BOOL)
 
     def _emit_bend(self, source: jit.Array, out: jit.Array, undo: jit.Value) -> None:
-        machine, width = self.machine, self.machine.count(self.size)
-        amounts = machine.scratch(self.most)
-        with jit.loop(self.counts[0]) as k:
-            along = jit.Sum()
+        """Directions are taken a few at a time, so that their sums do not wait for each other."""
+        machine, width = self.machine, self.machine.count(self.width)
+        amounts, groups = machine.scratch(self.most), (self.counts[0] + _ABREAST - 1) // _ABREAST
+        with jit.loop(groups) as group:
+            sums = [(group * _ABREAST + k, jit.Sum()) for k in range(_ABREAST)]
             with machine.rows(self.every) as i:
-                along.add(self.directions[i + k * width] * source[i])
-            amounts[k] = along.value * self.stretch[k]
+                here = source[i]
+                for k, along in sums:
+                    along.add(self.directions[i + k * width] * here)
+            for k, along in sums:
+                amounts[k] = along.value * self.stretch[k]
         with jit.when(undo), jit.loop(self.counts[0]) as k:
             amounts[k] = -amounts[k] / (1 + self.stretch[k])
         with machine.rows(self.every) as i:
             total = jit.Variable(source[i])
-            with jit.loop(self.counts[0]) as k:
-                total.value += amounts[k] * self.directions[i + k * width]
+            with jit.loop(groups) as group:
+                places = (group * _ABREAST + k for k in range(_ABREAST))
+                total.value += sum(amounts[k] * self.directions[i + k * width] for k in places)
             out[i] = total.value
 
-    def colour(self, w: jit.Array, u: jit.Array) -> None:
+    def colour(self, w: jit.Array, u: jit.Array) -> jit.Value:
+        """Set u, and return the part of the log Jacobian that varies."""
         self._bend(w, u, False)
         with self.machine.rows(self.every) as i:
             u[i] = self.centre[i] + self.scale[i] * u[i]
+        return self.skew.apply(u)
 
     def whiten(self, u: jit.Array, w: jit.Array) -> None:
+        self.skew.undo(u)
         with self.machine.rows(self.every) as i:
             w[i] = (u[i] - self.centre[i]) / self.scale[i]
         self._bend(w, w, True)
 
     def pull_back(self, on_u: jit.Array, on_w: jit.Array) -> None:
+        jit.copy(on_u, on_w, self.every.stop)
+        self.skew.pull_back(on_w)
         with self.machine.rows(self.every) as i:
-            on_w[i] = self.scale[i] * on_u[i]
+            on_w[i] *= self.scale[i]
         self._bend(on_w, on_w, False)
 
     def remember(self, u: jit.Array, gradient: jit.Array) -> None:
@@ -77,9 +93,12 @@ class Metric:
         kept = kept[np.isfinite(kept).all(axis=(1, 2))]
         return kept[:, 0], kept[:, 1]
 
-    def fit(self, memory: jit.Memory, draws: Array, gradients: Array | None, fresh: int) -> Array:
-        """The first `fresh` coordinates are newly defined, to be standard normal. Returns the
-        squared length of each draw under the new map."""
+    def fit(
+        self, memory: jit.Memory, draws: Array, gradients: Array | None, fresh: int, thorough: bool
+    ) -> Array:
+        """The first `fresh` coordinates are newly defined, to be standard normal. A large block
+        gets directions only if `thorough`. Returns the squared length of each draw under the new map."""
+        self.skew.fit(memory, draws, gradients)
         centre, scale = memory[self.centre], memory[self.scale]
         with np.errstate(all="ignore"):
             spread = draws.std(axis=0)
@@ -93,39 +112,51 @@ class Metric:
             centre[:fresh], scale[:fresh], x[:, :fresh] = 0.0, 1.0, 0.0
             if g is not None:
                 g[:, :fresh] = 0.0
-        variances, directions = _spectrum(x, g)
-        notable = np.abs(np.log(variances)) > np.log(1.0 if self.size <= _DENSE else _NOTABLE)
-        chosen = np.argsort(-np.abs(np.log(variances)))[: min(self.most, notable.sum())]
-        stretch, directions = np.sqrt(variances[chosen]) - 1, directions[chosen]
-        memory[self.counts][0] = len(chosen)
-        memory[self.stretch][: len(chosen)] = stretch
-        memory[self.directions][: directions.size] = directions.ravel()
-        if gradients is not None and self.size <= _DENSE and not fresh and len(draws) >= 40:
+        large = self.size > _DENSE
+        if not large:
+            variances, directions = _spectrum(x, g, 1e-9 if len(x) > 2 * self.size else 0.05)
+        elif thorough and g is not None:
+            variances, directions = _notable_spectrum(x, g, self.most)
+        else:
+            variances, directions = np.ones(0), x[:0]
+        stretch = np.sqrt(variances) - 1
+        memory[self.counts][0] = len(stretch)
+        memory[self.stretch][:] = np.pad(stretch, (0, self.most - len(stretch)))
+        memory[self.directions].reshape(self.most, -1)[: len(stretch), : self.size] = directions
+        if gradients is not None and not large and not fresh and len(draws) >= 40:
             slope = gradients.mean(axis=0) * scale
-            shift = slope + (variances[chosen] - 1) * (directions @ slope) @ directions
+            shift = slope + (variances - 1) * (directions @ slope) @ directions
             centre += scale * shift
             x -= shift
         whitened = x - (x @ directions.T * stretch / (1 + stretch)) @ directions
         return (whitened**2).sum(axis=1)
 
 
-def _spectrum(x: Array, g: Array | None) -> tuple[Array, Array]:
+def _spectrum(x: Array, g: Array | None, ridge: float) -> tuple[Array, Array]:
     """Variances and directions (as rows) for centred, scaled draws x with gradients g.
 
-    The covariance Σ solves Σ·cov(g)·Σ = cov(x), within the span of the two.
+    The covariance Σ solves Σ·cov(g)·Σ = cov(x), after `ridge` is added to both.
     """
-    count, size = x.shape
-    if g is None:
-        variances, directions = np.linalg.eigh((x.T @ x + 1e-3 * np.eye(size) / count) / count)
-        return (
-            (variances, directions.T) if count > 2 * size + 4 else (np.ones(0), np.zeros((0, size)))
-        )
-    basis = np.eye(size) if size <= 2 * count else np.linalg.qr(np.concatenate([x, g]).T)[0]
-    ridge = np.eye(basis.shape[1]) * (1e-9 if count > 2 * size else 1e-2 if count < size else 1e-4)
-    x, g = x @ basis, g @ basis
-    strengths, axes = np.linalg.eigh(g.T @ g / count + ridge)
-    root, inverse_root = axes * np.sqrt(strengths), axes / np.sqrt(strengths)
-    middle, turn = np.linalg.eigh(root.T @ (x.T @ x / count + ridge) @ root)
-    factor = inverse_root @ turn * np.maximum(middle, 1e-30) ** 0.25
-    variances, directions = np.linalg.eigh(factor @ factor.T)
-    return variances.clip(1e-14, 1e14), (basis @ directions).T
+    padding = ridge * np.eye(x.shape[1])
+    covariance = x.T @ x / len(x) + padding
+    if g is not None:
+        strengths, axes = np.linalg.eigh(g.T @ g / len(g) + padding)
+        roots = np.sqrt(np.maximum(strengths, ridge))
+        middle, turn = np.linalg.eigh((axes * roots).T @ covariance @ (axes * roots))
+        factor = axes / roots @ turn * np.maximum(middle, 1e-30) ** 0.25
+        covariance = factor @ factor.T
+    variances, directions = np.linalg.eigh(covariance)
+    return variances.clip(1e-14, 1e14), directions.T
+
+
+def _notable_spectrum(x: Array, g: Array, most: int) -> tuple[Array, Array]:
+    """With few draws, only a heavy ridge keeps noise from passing for structure. It picks the
+    directions, and their variances are then fitted without it."""
+    wide = x.shape[1] > 2 * len(x)
+    basis = np.linalg.qr(np.concatenate([x, g]).T)[0] if wide else np.eye(x.shape[1])
+    variances, directions = _spectrum(x @ basis, g @ basis, _RIDGE * max(1, x.shape[1] / len(x)))
+    strength = np.abs(np.log(variances))
+    chosen = np.argsort(-strength)[: min(most, len(x) // 3, (strength > np.log(_NOTABLE)).sum())]
+    basis = basis @ directions[chosen].T
+    variances, directions = _spectrum(x @ basis, g @ basis, 1e-9)
+    return variances, directions @ basis.T

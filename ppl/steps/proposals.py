@@ -106,7 +106,9 @@ class Proposals:
             return constant - size / 2 * math.log(freedom * spread) - (freedom + size) / 2 * tails
 
         shapes = [
-            (f, s) for f in (4.0, 8.0, 16.0, 24.0 + 2 * size) for s in (0.8, 0.9, 1.0, 1.1, 1.25)
+            (f, s)
+            for f in (4.0, 4.0 + size / 2, 4.0 + 1.5 * size)
+            for s in (0.7, 0.8, 0.9, 1.0, 1.1, 1.25)
         ]
         freedom, spread = max(shapes, key=likelihood)
         self.freedom.set(memory, freedom)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -28,14 +27,14 @@ def each(count: jit.Operand) -> Iterator[jit.Value]:
 
 
 def choose(
-    options: Iterable[Any], weight: Callable[[Any], jit.Value], threshold: jit.Value
+    count: jit.Operand, weight: Callable[[jit.Value], jit.Value], threshold: jit.Value
 ) -> jit.Value:
     """The first option at which the running total of the weights passes a threshold.
 
     Rounding cannot choose an option of weight zero. The result is -1 if there is no other.
     """
     chosen, left = jit.Variable(-1.0, wide=threshold.width > 1), jit.Variable(threshold)
-    for k in options:
+    with jit.loop(count) as k:
         share = weight(k)
         chosen.value = jit.select((left.value >= 0) & (share > 0), jit.real(k), chosen.value)
         left.value -= share

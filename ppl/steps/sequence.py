@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -30,6 +30,7 @@ class Sequence(Generic[Kind]):
     """A definition runs as one vector loop, unless it is recursive: then its units take turns.
 
     `members[d]` may give (units, batches) for definition d, to run only some units in each batch.
+    The action on an `ordered` definition itself sees to its units' reading each other.
     """
 
     def __init__(
@@ -38,11 +39,13 @@ class Sequence(Generic[Kind]):
         definitions: list[Kind],
         members: list[tuple[Array, Array]] | None = None,
         batches: int = 1,
+        ordered: Collection[Kind] = (),
     ):
         self.definitions = definitions
         members = members or [(np.arange(len(d)), np.zeros(len(d), int)) for d in definitions]
         self._stages: list[tuple[Array, Array | None, Batches]] = []
         for stage, recursive in self._components(graph):
+            recursive &= len(stage) > 1 or definitions[stage[0]] not in ordered
             which = np.repeat(np.arange(len(stage)), [len(members[d][0]) for d in stage])
             units, batch = (np.concatenate([members[d][k] for d in stage]) for k in (0, 1))
             ranks = [graph.rank[definitions[d].outputs[members[d][0], 0]] for d in stage]
@@ -66,6 +69,10 @@ class Sequence(Generic[Kind]):
             (stage, len(stage) > 1 or bool(needs[stage[0], stage[0]]))
             for stage in classes(component)
         ]
+
+    def takes_turns(self, definitions: Collection[Kind]) -> bool:
+        recursive = (d for stage, turns, _ in self._stages if turns is not None for d in stage)
+        return any(self.definitions[d] in definitions for d in recursive)
 
     def run(
         self,

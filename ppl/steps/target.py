@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from sympy import S
 
 from ppl import jit
-from ppl.graph import ArrayDraw, Definition, Graph, ScalarDraw, cells_read, rows_reading
+from ppl.graph import ArrayDraw, Definition, Factor, Graph, ScalarDraw, cells_read, rows_reading
 from ppl.graph.rows import Array
 from ppl.steps import sequence
 from ppl.steps.adjoints import Adjoints, can_reverse, has_gradient
-from ppl.steps.centring import Shifted, hierarchical
+from ppl.steps.centring import Chained, Shifted, hierarchical
 from ppl.steps.computing import compute
 from ppl.steps.coordinates import Chart, Scalars, Spaces
 from ppl.steps.layer import Layer
@@ -65,8 +67,23 @@ class Target:
     def __init__(self, machine: Machine, block: Block, gradients: bool):
         self.machine, self.block, graph = machine, block, block.graph
         mask = graph.mask(block.cells)
-        draws = hierarchical(graph, mask, block.moved) if gradients else []
-        self.shifted = {draw: Shifted(machine, draw) for draw in draws}
+        hidden = graph.mask(
+            np.concatenate([block.cells[:0], *(layer.cells for layer in block.layers)])
+        )
+        draws = hierarchical(graph, mask, block.moved, hidden) if gradients else []
+        self.factors = list(
+            _but_priors(
+                block.factors,
+                graph.mask(np.concatenate([block.cells[:0], *(d.outputs[:, 0] for d in draws)])),
+            )
+        )
+        self.shifted = {d: Chained.applies(machine, d) or Shifted(machine, d) for d in draws}
+        definitions: list[Definition] = [*block.computed, *draws]
+        ordered = [draw for draw, chart in self.shifted.items() if isinstance(chart, Chained)]
+        self._order = sequence.Sequence(graph, definitions, ordered=ordered)
+        if self._order.takes_turns(ordered):
+            self.shifted = {draw: Shifted(machine, draw) for draw in draws}
+            self._order = sequence.Sequence(graph, definitions)
         for draw in [*draws, *block.nodes]:
             mask[draw.outputs] = False
         scalars = [
@@ -75,7 +92,6 @@ class Target:
         self.charts: list[Chart] = [*self.shifted.values(), *scalars, *map(Spaces, block.nodes)]
         self._starts = np.cumsum([0, *(chart.size for chart in self.charts)])
         self.shifted_size = sum(map(len, draws))
-        self._order = sequence.Sequence[Definition](graph, [*block.computed, *draws])
         self.place = machine.program.function(self._place, jit.REALS)
         self.locate = machine.program.function(self._locate, jit.REALS)
 
@@ -113,7 +129,10 @@ class Target:
     def value(self) -> jit.Function:
         def body(u: jit.Array) -> jit.Value:
             total = self._begin(u)
-            for factor in self.block.factors:
+            for shifted in self.shifted.values():
+                with self.machine.each(shifted.draw.table) as row:
+                    shifted.add_prior(row, total)
+            for factor in self.factors:
                 with self.machine.each(factor.table) as row:
                     total.add(row.log_density(factor))
             return _possible(total.value)
@@ -132,7 +151,10 @@ class Target:
 
         def body(u: jit.Array, out: jit.Array) -> jit.Value:
             total = self._begin(u)
-            for factor in self.block.factors:
+            for shifted in self.shifted.values():
+                with adjoints.each(shifted.draw.table, [shifted.mean]) as (row, pull):
+                    pull(row, shifted.mean, shifted.add_prior(row, total))
+            for factor in self.factors:
                 with adjoints.each(factor.table, [factor.density]) as (row, pull):
                     total.add(row.log_density(factor))
                     pull(row, factor.density, 1.0)
@@ -144,6 +166,16 @@ class Target:
             return _possible(total.value)
 
         return self.machine.program.function(body, jit.REALS, jit.REALS)
+
+
+def _but_priors(factors: list[Factor], nodes: Array) -> Iterator[Factor]:
+    """Without the densities of the nodes of a mask. Their checks stay."""
+    for factor in factors:
+        own = nodes[factor.owners]
+        if not own.all():
+            yield factor.where(~own)
+        if own.any() and factor.checks:
+            yield replace(factor.where(own), density=S.Zero)
 
 
 def _possible(log_density: jit.Value) -> jit.Value:

@@ -39,10 +39,19 @@ class Walker:
 
     def __init__(self, machine: Machine, target: Target):
         self.machine, self.target, self.size = machine, target, target.block.size
-        self.metric, self.every = Metric(machine, self.size), machine.whole(self.size)
+        self.metric, self.every = (
+            Metric(machine, self.size, target.shifted_size),
+            machine.whole(self.size),
+        )
         self.position, self.slope = (machine.program.buffer(self.size) for _ in range(2))
         self.level, self.settled = Register(machine), Register(machine, keep=False)
         self.u, self.on_u = machine.scratch(self.size), machine.scratch(self.size)
+
+    def colour(self, w: jit.Array) -> jit.Value:
+        """Set `u` from a whitened point."""
+        return self.machine.once(
+            (self, "colour"), lambda w: self.metric.colour(w, self.u), jit.REALS
+        )(w)
 
     def vector(self) -> jit.Array:
         return self.machine.scratch(self.size)
@@ -60,18 +69,16 @@ class Walker:
     @cached_property
     def value(self) -> jit.Function:
         def body(w: jit.Array) -> jit.Value:
-            self.metric.colour(w, self.u)
             self.settled.value = 0.0
-            return self.target.value(self.u)
+            return self.colour(w) + self.target.value(self.u)
 
         return self.machine.program.function(body, jit.REALS)
 
     @cached_property
     def gradient(self) -> jit.Function:
         def body(w: jit.Array, out: jit.Array) -> jit.Value:
-            self.metric.colour(w, self.u)
             self.settled.value = 0.0
-            level = self.target.gradient(self.u, self.on_u)
+            level = self.colour(w) + self.target.gradient(self.u, self.on_u)
             self.metric.pull_back(self.on_u, out)
             return level
 

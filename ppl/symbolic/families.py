@@ -13,7 +13,7 @@ from ppl.distributions import DISTRIBUTIONS, ScalarForm
 from ppl.graph import Leaf
 from ppl.symbolic.statistics import power_of
 
-X = Leaf("x#0", positive=True)  # stands for the unknown in statistics
+X = Leaf("x#0", real=True)  # stands for the unknown in statistics
 
 
 @dataclass(frozen=True)

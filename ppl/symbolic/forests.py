@@ -13,15 +13,16 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 from sympy import Expr
 
-from ppl.graph import Factor, Graph, Pick, leaves
+from ppl.graph import Factor, Graph, Pick, Read, leaves
 from ppl.graph.rows import Array, classes, distinct, full, offsets_of
-from ppl.symbolic.conditionals import by_membership, entries, touching
+from ppl.symbolic.conditionals import by_membership, cell_reads, entries, substitute, touching
+from ppl.symbolic.layers import layered
 
 _MOST_STATES = 200
 _MOST_WEIGHTS = 40_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Potential:
     """Rows that add to the log weights of `targets`: nodes if `states` is one read, and kinds of
     edge if it is (the parent's read, the child's). State 0 of each read has the value in `lows`."""
@@ -73,10 +74,9 @@ def forests(graph: Graph, mask: Array) -> Iterator[Forest]:
     np.maximum.at(states, tree, counts[cells])
     for count in np.unique(states[sound]).astype(int):
         chosen = (sound & (states == count))[tree]
-        if chosen.sum() * count <= _MOST_WEIGHTS:
-            forest = _forest(graph, cells[chosen], adjacency[chosen][:, chosen], int(count))
-            if (forest.kind.max() + 1) * count**2 <= _MOST_WEIGHTS:
-                yield forest
+        among = adjacency[chosen][:, chosen]
+        if chosen.sum() * count ** (2 if among.nnz else 1) <= _MOST_WEIGHTS:
+            yield _forest(graph, cells[chosen], among, int(count))
 
 
 def _adjacency(graph: Graph, mask: Array):  # type: ignore[no-untyped-def]
@@ -138,6 +138,16 @@ def _scrambled(*keys: Array) -> Array:
     return state
 
 
+def _folded(graph: Graph, factor: Factor) -> Factor:
+    """With numbers for reads of known cells, so that equal rows look equal."""
+    table = factor.table
+    plain = [read for read in cell_reads(*factor.expressions) if isinstance(read, Read)]
+    known = [read for read in plain if graph.known[table.columns[read]].all()]
+    return substitute(
+        factor, {r: table.known(r.label, graph.values[table.columns[r]]) for r in known}
+    )
+
+
 def _potentials(graph: Graph, cells: Array, parent: Array) -> Iterator[Potential]:
     """With the node, or the child of the edge, as the target."""
     mask = graph.mask(cells)
@@ -151,7 +161,10 @@ def _potentials(graph: Graph, cells: Array, parent: Array) -> Iterator[Potential
                 turn = slice(None, None, -1 if upward[rows[0]] else 1)
                 starts = tuple(int(low[rows[0]]) for low in lows)
                 yield Potential(
-                    factor.take(rows), tuple(found[turn]), starts[turn], at[turn][-1][rows]
+                    _folded(graph, factor.take(rows)),
+                    tuple(found[turn]),
+                    starts[turn],
+                    at[turn][-1][rows],
                 )
 
 
@@ -188,11 +201,8 @@ def _forest(graph: Graph, cells: Array, adjacency, states: int) -> Forest:  # ty
         rows = np.flatnonzero(wanted[each.targets])
         rows = rows[np.argsort(target[each.targets[rows]], kind="stable")]
         if len(rows):
-            needed.append(
-                Potential(
-                    each.factor.take(rows), each.states, each.lows, target[each.targets[rows]]
-                )
-            )
+            factor, targets = layered(each.factor.take(rows), target[each.targets[rows]], slack=0.4)
+            needed.append(Potential(factor, each.states, each.lows, targets))
     twins = number[twin][np.argsort(member)]
     by_number = np.flatnonzero(kept)[np.argsort(number[kept])]
     return Forest(

@@ -17,7 +17,8 @@ from sympy import Expr, S
 from ppl.algebra import Softplus, Weighted
 from ppl.graph import Column, Factor, Graph, Pick, Read, Table, leaves, nodes, reads
 from ppl.graph.rows import Array, classes, distinct, full, offsets_of
-from ppl.symbolic.conditionals import cell_reads
+from ppl.symbolic.conditionals import cell_reads, log_density_of
+from ppl.symbolic.layers import layered
 from ppl.symbolic.linear import coefficients, linear, separate
 
 _WORTHWHILE = 0.75  # of the rows may be left
@@ -39,17 +40,25 @@ def pooled(graph: Graph) -> Graph:
 
 
 def _terms(factor: Factor) -> Terms:
+    """The key 1 has the constant. A linear predictor stays whole, since other terms compute it."""
     terms: Terms = {}
 
     def add(core: Expr, multiplier: Array) -> None:
         terms[core] = terms.get(core, 0.0) + multiplier
 
-    for term in filter(reads, sympy.Add.make_args(factor.density)):
-        known, core = separate(term)
+    def collect(node: Expr, multiplier: Array) -> None:
+        known, core = separate(node) if reads(node) else (node, S.One)
+        with np.errstate(invalid="ignore"):
+            multiplier = np.where(multiplier != 0, multiplier * factor.table.evaluate(known), 0.0)
         if isinstance(core, Weighted) and not reads(core.args[0]):
-            inner, rest = separate(core.args[1])
-            known, core = known * core.args[0] * inner, rest
-        add(core, factor.table.evaluate(known))
+            collect(core.args[1], multiplier * factor.table.evaluate(core.args[0]))
+        elif core.is_Add and (node is factor.density or not _is_polynomial(core)):
+            for term in core.args:
+                collect(term, multiplier)
+        else:
+            add(core, multiplier)
+
+    collect(factor.density, np.asarray(1.0))
     for core in [core for core in terms if isinstance(core, Softplus)]:
         mirrored = Softplus(-core.args[0])
         if core in terms and mirrored in terms:  # softplus(-x) = softplus(x) - x
@@ -70,12 +79,24 @@ def _groups(table: Table, expressions: Iterable[Expr]) -> tuple[Array, Array]:
 
 def _pool(factor: Factor) -> Iterator[Factor]:
     terms = _terms(factor)
+    terms.pop(S.One, None)
     for core in list(terms) if len(factor) > 2 else ():
         if (smaller := _triangle(factor, core, full(terms[core], len(factor)))) is not None:
             del terms[core]
             yield from smaller
     if terms or factor.checks:
-        yield _merged(factor, terms)
+        yield _in_layers(_merged(factor, terms))
+
+
+def _in_layers(factor: Factor) -> Factor:
+    """By the read that takes most cells."""
+    table = factor.table
+    columns = [
+        c
+        for leaf, c in table.columns.items()
+        if isinstance(leaf, Read) and c.ndim and leaf not in table.options
+    ]
+    return layered(factor, max(columns, key=np.ptp))[0] if columns else factor
 
 
 def _merged(factor: Factor, terms: Terms) -> Factor:
@@ -83,24 +104,28 @@ def _merged(factor: Factor, terms: Terms) -> Factor:
     first, group = _groups(factor.table, factor.expressions)
     if len(first) > _WORTHWHILE * len(factor):
         first = group = np.arange(len(factor))
-    merged, parts = factor.take(first), []
+    totals = {core: np.bincount(group, full(each, len(factor))) for core, each in terms.items()}
+    return _with_terms(factor.take(first), totals)
+
+
+def simplified(factor: Factor) -> Factor:
+    """The same density in each row, with like terms gathered."""
+    return _with_terms(factor, _terms(factor))
+
+
+def _with_terms(factor: Factor, terms: Terms) -> Factor:
+    parts = []
     for core, multiplier in terms.items():
-        totals = np.bincount(group, full(multiplier, len(factor)))
-        parts.append(
-            Weighted(merged.table.known("count", totals), core)
-            if not totals.all() and _may_be_infinite(core)
-            else merged.table.known("count", totals) * core
+        finite = multiplier.all() or _is_polynomial(
+            core.args[0] if isinstance(core, Softplus) else core
         )
-    return replace(merged, density=sympy.Add(*parts))
+        count = factor.table.add(Column, "count", multiplier, extended_real=True)
+        parts.append(count * core if finite else Weighted(count, core))
+    return replace(factor, density=sympy.Add(*parts))
 
 
-def _may_be_infinite(core: Expr) -> bool:
-    """Zero times such a term must be made zero."""
-    harmless = (
-        node.is_Atom or node.is_Add or node.is_Mul or isinstance(node, Softplus)
-        for node in nodes(core)
-    )
-    return not all(harmless)
+def _is_polynomial(core: Expr) -> bool:
+    return all(node.is_Atom or node.is_Add or node.is_Mul for node in nodes(core))
 
 
 def _triangle(factor: Factor, core: Expr, multiplier: Array) -> list[Factor] | None:
@@ -169,13 +194,12 @@ def _tabulated(graph: Graph, factor: Factor) -> Factor:
         return factor
     shape = [int(count) for count in counts]
     row, *digits = np.indices((table.rows, *shape)).reshape(len(shape) + 1, -1)
-    every = table.take(row, *factor.expressions)
-    every.columns |= {read: np.arange(len(row)) + k * len(row) for k, read in enumerate(unknowns)}
+    every = factor.take(row)
+    every.table.columns |= {
+        read: np.arange(len(row)) + k * len(row) for k, read in enumerate(unknowns)
+    }
     state = np.concatenate([low + digit for low, digit in zip(lows, digits, strict=True)])
-    values = full(every.evaluate(factor.density, state), len(row))
-    for check in factor.checks:
-        values = np.where(every.evaluate(check.holds, state) != 0, values, -np.inf)
-    values = np.where(np.isnan(values), -np.inf, values).reshape(table.rows, -1)
+    values = log_density_of(every, state).reshape(table.rows, -1)
     result = replace(factor, checks=()).take(np.arange(table.rows))
     result.table.columns |= {read: table.columns[read] for read in unknowns}
     lookup = result.table.add(Column, "table", np.arange(table.rows), values, extended_real=True)
