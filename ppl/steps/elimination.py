@@ -16,7 +16,7 @@ from ppl.graph.rows import Array, offsets_of, repeat
 from ppl.steps.blanket import Part
 from ppl.steps.joint_blanket import JointBlanket, padded
 from ppl.steps.machine import Machine, Row
-from ppl.steps.sampling import choose, each, or_impossible
+from ppl.steps.sampling import choose, or_impossible
 from ppl.steps.step import Step
 
 # A bucket's scope: a cell, then the later cells that it depends on once earlier ones are summed
@@ -140,6 +140,6 @@ class _Tables:
         with jit.loop(self._counts[first]) as k:
             total.add(weights[k])
         chosen = choose(
-            each(self._counts[first]), weights.__getitem__, jit.random.uniform() * total.value
+            self._counts[first], weights.__getitem__, jit.random.uniform() * total.value
         )
         self.machine.value[self._cells[first]] = self._low[first] + jit.maximum(chosen, 0.0)
