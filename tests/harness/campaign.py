@@ -1,20 +1,30 @@
 """Runs one check on a range of random models: `python -m harness.campaign --help`."""
 
 import argparse
+import gc
 import sys
 import time
 import traceback
 from collections import Counter
 
+import llvmlite.binding as llvm
+
 from harness import identities, invariance
 from harness.models import random_model
+from ppl.jit import engine
 
 CHECKS = {
-    "symbolic": identities.check_symbolic,
-    "compiled": identities.check_compiled,
+    "identities": identities.check,
     "geweke": invariance.check_geweke,
     "balance": invariance.check_balance,
 }
+
+
+def _skip_optimisation():
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), 0, "pic", "small"
+    )
+    engine._host_machine, engine._optimise = lambda: machine, lambda module: None
 
 
 def main():
@@ -23,7 +33,11 @@ def main():
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("stop", type=int, help="the seed to stop before")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after this long")
+    parser.add_argument("--unoptimised", action="store_true", help="compile faster, to slower code")
     options = parser.parse_args()
+    if options.unoptimised:
+        _skip_optimisation()
+    gc.set_threshold(200_000)  # Emitting code makes many objects, and few cycles.
     deadline = time.monotonic() + 60 * options.minutes
     seen, p_values, failed, seed = Counter(), [], [], options.first
     while seed < options.stop and time.monotonic() < deadline:

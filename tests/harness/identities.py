@@ -20,9 +20,14 @@ _STATES = 6
 _NUDGE = 1e-6
 
 
-def check_symbolic(model):
+def check(model):
+    rig = Rig(model)
+    return check_symbolic(rig) + check_compiled(rig)
+
+
+def check_symbolic(rig):
     """The factors, their pooled form and the derived conditionals, with nothing compiled."""
-    rig, seen = Rig(model), Counter()
+    seen = Counter()
     rows = _states(rig)
     exact, states = rig.log_density(rows), [_completed(rig.working, row) for row in rows]
     _assert_equal([_total(rig.graph.factors, state) for state in states], exact, "the joint")
@@ -36,9 +41,9 @@ def check_symbolic(model):
     return +seen
 
 
-def check_compiled(model):
+def check_compiled(rig):
     """The joint as machine code, and the density, map and gradient of every block of every plan."""
-    rig, seen = Rig(model), Counter()
+    seen = Counter()
     machine, steps = rig.machine, [step for plan in rig.plans() for step in plan.steps]
 
     def joint(row):

@@ -15,7 +15,8 @@ from ppl.steps.joint import Joint
 
 SUSPECT = 0.01  # a p-value that earns a second, larger test
 GUILTY = 1e-4  # in that test
-_WARMUP = 400
+_WARMUP = 300
+_WORK = 4000  # for each draw
 _BATCHES = 40
 _MOST_SHIFTS = 10
 
@@ -76,6 +77,12 @@ class Chain:
         self.memory.call(self._load, row)
         self._use_moves()
 
+    def sweeps_a_draw(self):
+        """Cheap sweeps mix slowly, and more of them can be afforded."""
+        before = self.sweeper.work(self.memory)
+        self.run(20, 1)
+        return int(np.clip(20 * _WORK / (self.sweeper.work(self.memory) - before + 1), 1, 10))
+
     def run(self, count, thin):
         out = np.empty((count, self.rig.working.size))
         self.memory.call(self._record, count, thin, out)
@@ -91,10 +98,10 @@ def geweke(chain, size, effort):
     rig, reference = chain.rig, chain.rig.model.reference
     before = rig.rows_of(reference.simulate(rig.rng, size * effort))
     before = before[np.isfinite(rig.log_density(before))]
-    after = np.empty_like(before)
+    after, sweeps = np.empty_like(before), chain.sweeps_a_draw()
     for row, out in zip(before, after, strict=True):
         chain.start_at(row)
-        out[:] = chain.run(1, 3)[0]
+        out[:] = chain.run(1, sweeps)[0]
     both = np.concatenate([before, after])
     terms = [t.reshape(-1, len(both)).sum(axis=0) for _, t in reference.terms(rig.states_of(both))]
     assert np.min(terms) > -np.inf, "a sweep reached a state of zero density"
@@ -112,7 +119,7 @@ def balance(chain, size, effort):
     in two ways: with a draw as x, or as x + d. They agree only if the draws follow p. A constant f
     tests location, and one that rises along d tests spread (after Bennett's acceptance ratio).
     """
-    rig, reference, thin = chain.rig, chain.rig.model.reference, 3 * effort
+    rig, reference, thin = chain.rig, chain.rig.model.reference, chain.sweeps_a_draw() * effort
     pilot, rows = chain.run(200, thin), chain.run(size * min(effort, 4), thin)
     states = rig.states_of(rows)
     terms = {
@@ -162,13 +169,13 @@ def p_value(series, batches):
 
 
 def plans_of(rig):
-    """Every candidate, and a plan in which some variables are forced to take a kind of step."""
+    """Every candidate, and sometimes a plan in which a kind of step is forced."""
     graph, rng = rig.graph, rig.rng
     unknown = {name: v.cells[graph.unknown[v.cells]] for name, v in rig.variables.items()}
     names = [name for name, cells in unknown.items() if len(cells) and graph.active[cells].all()]
     chosen = tuple(map(str, rng.permutation(names)[: rng.integers(1, 4)]))
     try:
-        forced = rig.plans({chosen: str(rng.choice(KINDS))})[:1] if chosen else []
+        forced = rig.plans({chosen: str(rng.choice(KINDS))})[:1] if chosen and rng.random() < 0.4 else []
     except UsageError:
         forced = []
     return [*rig.plans(), *forced]

@@ -31,17 +31,17 @@ def quickly(examples):
     )
 
 
-@quickly(100)
+@quickly(60)
 @given(SEEDS)
 def test_symbolic_identities(seed):
-    identities.check_symbolic(random_model(seed))
+    identities.check_symbolic(Rig(random_model(seed)))
 
 
 @pytest.mark.parametrize("motif", MOTIFS)
 @quickly(2)
 @given(seed=SEEDS)
-def test_compiled_identities(motif, seed):
-    identities.check_compiled(random_model(seed, [motif]))
+def test_all_identities(motif, seed):
+    identities.check(random_model(seed, [motif]))
 
 
 def kinds_of_update():

@@ -77,12 +77,12 @@ def test_a_layer_that_is_seldom_redrawn(monkeypatch, rig_of, test):
 
 def test_identities_catch_a_dropped_jacobian(dropped_jacobian):
     with pytest.raises(AssertionError, match="the block of s"):
-        identities.check_compiled(SPREAD)
+        identities.check(SPREAD)
 
 
 def test_identities_catch_a_wrong_marginal(wrong_shape):
     with pytest.raises(AssertionError, match="the block of b"):
-        identities.check_compiled(LAYER)
+        identities.check(LAYER)
 
 
 def test_identities_catch_wrong_pooling(monkeypatch):
@@ -91,7 +91,7 @@ def test_identities_catch_wrong_pooling(monkeypatch):
 
     monkeypatch.setattr(pooling, "_decompose", decompose)
     with pytest.raises(AssertionError, match="pooling"):
-        identities.check_symbolic(MEAN)
+        identities.check(MEAN)
 
 
 def test_calibration_catches_a_dropped_jacobian(dropped_jacobian):
