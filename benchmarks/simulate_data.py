@@ -1,9 +1,10 @@
 """Write the benchmark models, with seeded simulated data, into a folder.
 
-    python -m benchmarks.simulate_data FOLDER
+    python -m benchmarks.simulate_data FOLDER [--size 10]
 
 Each model gets a folder with `model.model`, `model.bug`, `data.json`, `quantities.json` (the
 identified quantities on which to judge a sampler) and, where JAGS needs it, `init.json`.
+The size multiplies the subjects, trials or areas, and the groups that they fall in.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from benchmarks.workloads import scaled
+
 MODELS = Path(__file__).with_name("models")
 
 
@@ -32,8 +35,8 @@ class Study:
     init: Mapping[str, ArrayLike] = field(default_factory=dict)
 
 
-def item_response(rng: Generator) -> Study:
-    pupils, items = 300, 12
+def item_response(rng: Generator, size: float) -> Study:
+    pupils, items = scaled(300, size), 12
     a, b = rng.lognormal(0.1, 0.3, items), rng.normal(0, 1, items)
     y = rng.binomial(1, expit(a * (rng.normal(size=(pupils, 1)) - b)))
     return Study(
@@ -42,8 +45,8 @@ def item_response(rng: Generator) -> Study:
     )
 
 
-def ordinal(rng: Generator) -> Study:
-    n, clinics = 400, 15
+def ordinal(rng: Generator, size: float) -> Study:
+    n, clinics = scaled(400, size), scaled(15, size)
     clinic, treated, age = (
         rng.integers(clinics, size=n),
         rng.integers(2, size=n),
@@ -58,8 +61,8 @@ def ordinal(rng: Generator) -> Study:
     )
 
 
-def zero_inflated(rng: Generator) -> Study:
-    n, r = 500, 2.5
+def zero_inflated(rng: Generator, size: float) -> Study:
+    n, r = scaled(500, size), 2.5
     age, chronic, insured = rng.normal(size=n), rng.binomial(1, 0.3, n), rng.binomial(1, 0.6, n)
     user = rng.binomial(1, expit(0.1 + 1.1 * insured))
     visits = user * rng.negative_binomial(r, r / (r + np.exp(1.1 + 0.3 * age + 0.7 * chronic)))
@@ -70,8 +73,8 @@ def zero_inflated(rng: Generator) -> Study:
     )
 
 
-def network_meta(rng: Generator) -> Study:
-    trials, d = 40, np.array([0, -0.3, -0.5, -0.8, 0.1, -0.6])
+def network_meta(rng: Generator, size: float) -> Study:
+    trials, d = scaled(40, size), np.array([0, -0.3, -0.5, -0.8, 0.1, -0.6])
     drug = np.sort([rng.choice(len(d), 2, replace=False) for _ in range(trials)])
     delta = d[drug[:, 1]] - d[drug[:, 0]] + 0.25 * rng.standard_t(4, trials)
     n = rng.integers(40, 300, (trials, 1)) + rng.integers(10, size=(trials, 2))
@@ -82,8 +85,8 @@ def network_meta(rng: Generator) -> Study:
     )
 
 
-def disease_map(rng: Generator) -> Study:
-    side = 8
+def disease_map(rng: Generator, size: float) -> Study:
+    side = max(6, scaled(8, size**0.5))  # the quantities name area 30
     n, path = side**2, np.eye(side, k=1) + np.eye(side, k=-1)
     w = np.kron(path, np.eye(side)) + np.kron(np.eye(side), path)
     m = w.sum(axis=1)
@@ -96,8 +99,8 @@ def disease_map(rng: Generator) -> Study:
     )
 
 
-def latent_class(rng: Generator) -> Study:
-    n = 600
+def latent_class(rng: Generator, size: float) -> Study:
+    n = scaled(600, size)
     sensitivity, specificity = [0.9, 0.75, 0.8, 0.65, 0.85], np.array([0.85, 0.95, 0.8, 0.9, 0.75])
     population = rng.integers(2, size=n)
     ill = rng.binomial(1, np.array([0.15, 0.45])[population])
@@ -108,8 +111,8 @@ def latent_class(rng: Generator) -> Study:
     )
 
 
-def pharmacokinetics(rng: Generator) -> Study:
-    n, time = 24, np.array([0.25, 0.5, 1, 2, 3.5, 5, 8, 12, 24])
+def pharmacokinetics(rng: Generator, size: float) -> Study:
+    n, time = scaled(24, size), np.array([0.25, 0.5, 1, 2, 3.5, 5, 8, 12, 24])
     theta = rng.normal(np.log([2.8, 32, 1.5]), [0.3, 0.2, 0.4], (n, 3))
     clearance, volume, ka = np.exp(theta.T[:, :, None])
     dose, ke = rng.choice([200, 300, 400], n), clearance / volume
@@ -121,8 +124,8 @@ def pharmacokinetics(rng: Generator) -> Study:
     )
 
 
-def measurement_error(rng: Generator) -> Study:
-    n = 400
+def measurement_error(rng: Generator, size: float) -> Study:
+    n = scaled(400, size)
     smoker = rng.binomial(1, 0.35, n).astype(float)
     exposure = rng.normal(0.6 * smoker, 1)
     measured = rng.normal(exposure[:, None], 0.7, (n, 2))
@@ -135,8 +138,8 @@ def measurement_error(rng: Generator) -> Study:
     )
 
 
-def frailty(rng: Generator) -> Study:
-    n, hospitals, shape = 400, 30, 1.4
+def frailty(rng: Generator, size: float) -> Study:
+    n, hospitals, shape = scaled(400, size), scaled(30, size), 1.4
     hospital = rng.integers(hospitals, size=n)
     treated, age = rng.integers(2, size=n), rng.normal(size=n)
     rate = rng.gamma(3, 1 / 3, hospitals)[hospital] * np.exp(-1.5 - 0.6 * treated + 0.3 * age)
@@ -151,8 +154,8 @@ def frailty(rng: Generator) -> Study:
     )
 
 
-def variable_selection(rng: Generator) -> Study:
-    n, predictors = 150, 20
+def variable_selection(rng: Generator, size: float) -> Study:
+    n, predictors = scaled(150, size), 20
     x = 0.8 * rng.normal(size=(n, predictors)) + 0.6 * rng.normal(size=(n, 1))
     y = rng.normal(1 + x[:, :5] @ [1, -0.7, 0.5, 0.3, -0.2], 1)
     return Study(
@@ -161,8 +164,8 @@ def variable_selection(rng: Generator) -> Study:
     )
 
 
-def population_size(rng: Generator) -> Study:
-    animals, augmented, nights = 150, 350, 8
+def population_size(rng: Generator, size: float) -> Study:
+    animals, augmented, nights = scaled(150, size), scaled(350, size), 8
     caught = rng.binomial(nights, expit(rng.normal(-1, 0.8, animals)))
     seen = caught[caught > 0]
     return Study(
@@ -172,8 +175,8 @@ def population_size(rng: Generator) -> Study:
     )
 
 
-def factor_analysis(rng: Generator) -> Study:
-    n, measures = 250, np.repeat([0, 1], 4)
+def factor_analysis(rng: Generator, size: float) -> Study:
+    n, measures = scaled(250, size), np.repeat([0, 1], 4)
     trait = rng.normal(size=(n, 2)) @ np.linalg.cholesky([[1, 0.4], [0.4, 0.8]]).T
     loading = np.array([1, 0.8, 1.2, 0.6, 1, 0.9, 0.7, 1.3])
     y = rng.normal(rng.normal(3, 1, 8) + loading * trait[:, measures], rng.uniform(0.5, 0.9, 8))
@@ -184,7 +187,7 @@ def factor_analysis(rng: Generator) -> Study:
     )
 
 
-STUDIES: dict[str, Callable[[Generator], Study]] = {
+STUDIES: dict[str, Callable[[Generator, float], Study]] = {
     simulate.__name__: simulate
     for simulate in (
         disease_map,
@@ -210,9 +213,9 @@ def write_json(path: Path, values: Mapping[str, ArrayLike]) -> None:
     path.write_text(json.dumps(lists) + "\n")
 
 
-def write_study(name: str, corpus: Path) -> Path:
-    """Write one model's folder and return it. Its data depend on its name alone."""
-    study, folder = STUDIES[name](np.random.default_rng(list(name.encode()))), corpus / name
+def write_study(name: str, corpus: Path, size: float) -> Path:
+    """Write one model's folder and return it. Its data depend on its name and size alone."""
+    study, folder = STUDIES[name](np.random.default_rng(list(name.encode())), size), corpus / name
     shutil.copytree(MODELS / name, folder, dirs_exist_ok=True)
     write_json(folder / "data.json", study.data)
     (folder / "quantities.json").write_text(json.dumps(study.quantities.split()) + "\n")
@@ -226,9 +229,10 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    corpus = parser.parse_args().folder
+    parser.add_argument("--size", type=float, default=1, help="a multiple of the usual size")
+    options = parser.parse_args()
     for name in STUDIES:
-        write_study(name, corpus)
+        write_study(name, options.folder, options.size)
 
 
 if __name__ == "__main__":

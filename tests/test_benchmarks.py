@@ -1,11 +1,14 @@
 """The benchmarks still run. Nothing here depends on how long they take."""
 
+import importlib
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ppl
@@ -62,4 +65,46 @@ def test_features_times_a_call():
 def test_a_case_past_the_time_cap_fails():
     done = benchmark("scale", "help", "--seconds", "0")
     assert results(done) == {"help": "**out of time**"}
+    assert done.returncode == 1
+
+
+@pytest.fixture
+def scoring(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    return importlib.import_module("benchmarks.scoring")
+
+
+def test_size_multiplies_the_data(corpus, tmp_path):
+    benchmark("simulate_data", tmp_path, "--size", "4").check_returncode()
+    for name in MODELS:
+        small, large = ((at / name / "data.json").stat().st_size for at in (corpus, tmp_path))
+        assert large > 3 * small, name
+
+
+def test_a_wrong_or_unconverged_answer_scores_nothing(scoring):
+    rng = np.random.default_rng(1)
+
+    def run(*chain_means):
+        return scoring.score({"x": rng.normal(np.c_[list(chain_means)], 1, (2, 2000))}, seconds=2)
+
+    right, wrong, stuck = run(0, 0), run(0.3, 0.3), run(0, 3)
+    assert right.rate == pytest.approx(2000, rel=0.2)
+    assert scoring.fault(right, [("jags", run(0, 0)), ("nutpie", stuck)]) is None
+    assert re.fullmatch("x is .*, but .* in jags", scoring.fault(wrong, [("jags", right)]))
+    assert scoring.fault(stuck, []) == "not converged"
+
+
+@linux_only
+@pytest.mark.skipif(not shutil.which("jags"), reason="needs JAGS")
+def test_race_gives_a_ratio_to_jags():
+    options = "--sizes 0.1 --tools ppl jags --seconds 0.5"
+    done = benchmark("race", "latent_class", *options.split())
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"against jags: geometric mean [\d,.]+× over 1 of 1", done.stdout)
+
+
+@linux_only
+def test_a_race_past_the_cap_scores_nothing():
+    done = benchmark("race", "ordinal", "--sizes", "1", "--tools", "ppl", "--cap", "0")
+    assert re.search("out of time.*ppl scores nothing", done.stdout), done.stderr
     assert done.returncode == 1
