@@ -8,9 +8,9 @@ import traceback
 from collections import Counter
 
 import llvmlite.binding as llvm
-
 from harness import identities, invariance
 from harness.models import random_model
+
 from ppl.jit import engine
 
 CHECKS = {

@@ -9,13 +9,14 @@ from scipy import stats
 
 from ppl import UsageError, jit
 from ppl.plan.forced import KINDS
+from ppl.run.sampler import Sampler
 from ppl.run.sweeps import Sweeper
 from ppl.steps.forward import Completion
 from ppl.steps.joint import Joint
 
 SUSPECT = 0.01  # a p-value that earns a second, larger test
 GUILTY = 1e-4  # in that test
-_WARMUP = 300
+_WARMUP = Sampler.default_warmup
 _WORK = 4000  # for each draw
 _BATCHES = 40
 _MOST_SHIFTS = 10
@@ -175,7 +176,9 @@ def plans_of(rig):
     names = [name for name, cells in unknown.items() if len(cells) and graph.active[cells].all()]
     chosen = tuple(map(str, rng.permutation(names)[: rng.integers(1, 4)]))
     try:
-        forced = rig.plans({chosen: str(rng.choice(KINDS))})[:1] if chosen and rng.random() < 0.4 else []
+        forced = (
+            rig.plans({chosen: str(rng.choice(KINDS))})[:1] if chosen and rng.random() < 0.4 else []
+        )
     except UsageError:
         forced = []
     return [*rig.plans(), *forced]
@@ -197,6 +200,9 @@ def check(rig, test, size, plans=None):
 
 
 def check_geweke(model, size=1000):
+    """A Sum that is not observed is a mere formula, so such a model needs its data."""
+    if "Sum(" in model.text:
+        return check_balance(model)
     return check(Rig.with_free_data(model), geweke, size)
 
 

@@ -14,6 +14,10 @@ def motif(function):
 @motif
 def regression(w):
     rows, width = w.rows(), w.pick(2, 3, 9)
+    if w.chance(0.1):  # nearly collinear
+        x = w.data(1 + w.rng.normal(size=rows) * 1e-5) + "[i]"
+        b = w.plate("b", "Normal(0, {positive})", 2)
+        return w.respond(f"{b}[1] + {b}[2]*{x}", rows, NORMALS)
     if w.chance(0.6):
         return w.respond("{real}" + " + {real}*{numbers}" * w.pick(0, 1, 2), rows)
     b = w.plate("b", w.pick("Normal(0, 1)", "Normal(0, {positive})", "Laplace(0, 0.5)"), width)
@@ -65,6 +69,23 @@ def near_conjugate(w):
 
 
 @motif
+def disguised(w):
+    """A parent that reaches its children through forms that algebra might simplify unsoundly."""
+    t = w.scalar(w.pick("real", "real", "positive", "unit"))
+    switch = w.pick("{numbers} > 0.5", "{real} > 0.17", f"{t} > 0.47")
+    size = w.pick(
+        *("abs(T)", "sqrt(T^2)", "T^2", "max(T, 0.1)", "abs(1 - T)", "exp(log(T^2)/2)", "T*T"),
+        *("(T^2)^0.75", "abs(T*{numbers})", "T*tanh(T)", f"ifelse({switch}, abs(T), 2*T^2)"),
+    )
+    signed = w.pick(size, f"ifelse({switch}, T, -2*T)", "min(T, 0)", "T*(T > 0)", "T - abs(T)")
+    child = w.pick(
+        *(f"Normal({signed}, {{positive}})", f"Laplace({signed}, 1)", f"Poisson({size})"),
+        *(f"Normal({signed}, 1)", f"Normal(0, precision=0.1 + {size})", f"Bernoulli(exp(-{size}))"),
+    )
+    w.observe(child.replace("T", t), w.rows())
+
+
+@motif
 def conjugate_layer(w):
     prior, *children = w.pick(
         ("Gamma(1 + {positive}, {positive})", "Poisson(@*{sizes})", "Poisson(@*{positive})"),
@@ -91,9 +112,10 @@ def _simplex(w, size):
 
 def _transitions(w, size, columns=None):
     columns = columns or size
-    weights = w.data(w.rng.uniform(0.8, 3, (size, columns)).round(1))
+    weights = w.rng.uniform(0.8, 3, (size, columns)).round(1)
     if w.chance(0.4):
-        return weights
+        return w.data(np.triu(weights) if size == columns and w.chance(0.5) else weights)
+    weights = w.data(weights)
     p = w.name("P")
     w.add(f"{p}[i, 1:{columns}] ~ Dirichlet({weights}[i, 1:{columns}])", size)
     return p
@@ -186,6 +208,20 @@ def autoregression(w):
         w.respond(f"{x}[i + 1] - {x}[i]", rows - 1)
     else:
         w.respond(f"{x}[i]", rows, w.pick(NORMALS, LIKELIHOODS))
+
+
+@motif
+def panel(w):
+    """Several series, written with either loop outside."""
+    series, length, s, y = w.pick(1, 2, 3), w.pick(2, 3, 9), w.name("s"), w.name("y")
+    w.add(f"{s}[i, 1] ~ Normal({{real}}, {w.pick('1', '{positive}')})", series)
+    mean = w.pick("@", "{unit}*@", "{real} + {numbers}*@/3").replace("@", f"{s}[i, j - 1]")
+    step = w.fill(f"{s}[i, j] ~ " + w.pick(*NORMALS).replace("{eta}", mean), series)
+    outer, inner = w.random.sample([f"for i in 1:{series}", f"for j in 2:{length}"], 2)
+    w.lines.append(f"{outer} {{ {inner} {{ {step} }} }}")
+    law = w.pick(*LIKELIHOODS).replace("{eta}", f"{s}[i, j]")
+    w.add(f"for j in 1:{length} {{{{ {y}[i, j] ~ {law} }}}}", series)
+    w.observed[y] = w.pick(0, 0.3)
 
 
 @motif

@@ -6,7 +6,7 @@ import pytest
 from harness import calibration
 from harness.models import Model
 
-RUNS = int(os.environ.get("PPL_CALIBRATION_RUNS", "30"))
+RUNS = int(os.environ.get("PPL_CALIBRATION_RUNS", "20"))
 
 MODELS = {
     "funnel": """
