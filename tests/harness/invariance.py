@@ -1,6 +1,7 @@
 """Two tests that a plan's sweep leaves the posterior invariant, for every move of every plan."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,14 +10,13 @@ from scipy import stats
 
 from ppl import UsageError, jit
 from ppl.plan.forced import KINDS
-from ppl.run.sampler import Sampler
 from ppl.run.sweeps import Sweeper
 from ppl.steps.forward import Completion
 from ppl.steps.joint import Joint
 
 SUSPECT = 0.01  # a p-value that earns a second, larger test
 GUILTY = 1e-4  # in that test
-_WARMUP = Sampler.default_warmup
+_WARMUP = 1000
 _WORK = 4000  # for each draw
 _BATCHES = 40
 _MOST_SHIFTS = 10
@@ -175,13 +175,11 @@ def plans_of(rig):
     unknown = {name: v.cells[graph.unknown[v.cells]] for name, v in rig.variables.items()}
     names = [name for name, cells in unknown.items() if len(cells) and graph.active[cells].all()]
     chosen = tuple(map(str, rng.permutation(names)[: rng.integers(1, 4)]))
-    try:
-        forced = (
-            rig.plans({chosen: str(rng.choice(KINDS))})[:1] if chosen and rng.random() < 0.4 else []
-        )
-    except UsageError:
-        forced = []
-    return [*rig.plans(), *forced]
+    forced, plans = {chosen: str(rng.choice(KINDS))}, rig.plans()
+    if chosen and rng.random() < 0.4:
+        with suppress(UsageError):
+            plans += rig.plans(forced)[:1]
+    return plans
 
 
 def check(rig, test, size, plans=None):
