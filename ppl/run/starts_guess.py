@@ -1,7 +1,8 @@
 """First guesses at starting values, which need no compiled code.
 
 A vague prior says nothing of where the posterior is, and draws from it overflow. So guesses are
-spread around the origin of each unknown's unconstrained scale, or around the data that it locates.
+spread around the origin of each unknown's unconstrained scale, or around the data that it locates,
+unless an informative prior lies elsewhere.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from scipy.special import expit
 from ppl.distributions import CORRELATION, COVARIANCE, SIMPLEX, ZERO_SUM
 from ppl.graph import ArrayDraw, Pick, Read, ScalarDraw
 from ppl.graph.rows import Array, full
+from ppl.run.starts_priors import heed_priors
 from ppl.run.starts_state import State
 from ppl.steps.sequence import selected
 
@@ -24,13 +26,14 @@ def guess(state: State, spread: float) -> None:
     cells = np.flatnonzero(state.kernels.unknown)
     values = state.values.copy()
     values[cells] = within_box(state, cells, spread)
-    _follow_data(state, values, spread)
+    placed = _follow_data(state, values, spread)
     values = np.where(np.isnan(state.pinned), values, state.pinned)
     for draw in state.kernels.draws:
         if isinstance(draw, ArrayDraw) and draw.form.space is not None:
             nodes = _constrained(state, draw, values[draw.outputs], spread)
             values[draw.outputs] = np.where(state.free[draw.outputs], nodes, values[draw.outputs])
     state.set(cells, values[cells])
+    heed_priors(state, ~placed, spread)
 
 
 def within_box(state: State, cells: Array, spread: float) -> Array:
@@ -49,8 +52,11 @@ def within_box(state: State, cells: Array, spread: float) -> Array:
     return np.where(state.graph.ranges.whole[cells], np.floor(counts), reals).clip(low, high)
 
 
-def _follow_data(state: State, values: Array, spread: float) -> None:
-    """Move the locations of nodes that are observed, or have been so moved, among their values."""
+def _follow_data(state: State, values: Array, spread: float) -> Array:
+    """Move the locations of nodes that are observed, or have been so moved, among their values.
+
+    Returns a mask of the cells that the data have placed.
+    """
     graph = state.graph
     placed = graph.known.copy()
     for draw in sorted(graph.draws, key=lambda draw: -graph.rank[draw.outputs[0, 0]]):
@@ -70,6 +76,7 @@ def _follow_data(state: State, values: Array, spread: float) -> None:
         moved = centres[:, None] + noise
         fits = state.free[cells] & ~graph.ranges.whole[cells] & state.inside(cells, moved)
         values[cells[fits]], placed[cells[fits]] = moved[fits], True
+    return placed
 
 
 def _constrained(state: State, draw: ArrayDraw, nodes: Array, spread: float) -> Array:

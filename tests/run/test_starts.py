@@ -244,3 +244,16 @@ def test_bad_values_are_refused(counted, inits, kind, message):
 def test_values_that_cannot_be_used_warn(counted, name, message):
     with pytest.warns(Notice, match=message):
         counted(**{name: 1})
+
+
+def test_starts_heed_informative_priors():
+    text = """m ~ Normal(30, 0.5); t[1:2] ~ MvNormal([m, -m], precision=4 * identity(2))
+    l ~ LogNormal(9, 0.1); g ~ Gamma(400, 2); k ~ Poisson(900); vague ~ Normal(0, 1000)
+    y ~ Cauchy(t[1] * t[2] * l * g * k * vague, 1)"""
+    starts = Starts(text, {"y": 1})
+    found = [starts(seed) for seed in range(4)]
+    for start in found:
+        assert abs(start["m"] - 30) < 1 and np.allclose(start["t"], [30, -30], atol=2)
+        assert np.allclose([start[name] for name in "lgk"], [np.exp(9), 200, 900], rtol=0.2)
+        assert abs(start["vague"]) < 2
+    assert len({float(start["m"]) for start in found}) == 4
