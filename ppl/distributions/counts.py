@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import Expr, S
+from sympy import Expr, S, together
 
 from ppl import jit
 from ppl.algebra import IfElse, Less, LessEqual, Lgamma, Log, Max, Min, Weighted
@@ -14,6 +14,7 @@ from ppl.distributions.declaration import (
     POSITIVE,
     PROBABILITY,
     Law,
+    Spelling,
     Staged,
     scalar,
 )
@@ -88,17 +89,24 @@ def poisson(x: Expr, rate: Expr) -> Law:
     )
 
 
-@scalar("NegativeBinomial", INTEGER, n=POSITIVE, p=PROBABILITY)
+@scalar(
+    "NegativeBinomial",
+    INTEGER,
+    {"mean": Spelling("p", lambda n, mean: n / (n + mean))},
+    n=POSITIVE,
+    p=PROBABILITY,
+)
 def negative_binomial(x: Expr, n: Expr, p: Expr) -> Law:
-    """Failures before success number `n`, which need not be whole."""
-    logit = Log(p) - Log(1 - p)
+    """Failures before success number `n`, which need not be whole. Variance mean + mean²/n."""
+    q = together(1 - p)
+    logit = Log(p) - Log(q)
     log_cdf, log_sf = tails.log_beta_cdf(n, x + 1, logit), tails.log_beta_cdf(x + 1, n, -logit)
     return Law(
-        Lgamma(x + n) - Lgamma(n) - Lgamma(x + 1) + n * Log(p) + Weighted(x, Log(1 - p)),
+        Lgamma(x + n) - Lgamma(n) - Lgamma(x + 1) + n * Log(p) + Weighted(x, Log(q)),
         *_guarded(x, S.Infinity, log_cdf, log_sf),
-        draw=lambda at: Drawn(jit.random.poisson(variates.gamma(at(n)).value * at((1 - p) / p))),
+        draw=lambda at: Drawn(jit.random.poisson(variates.gamma(at(n)).value * at(q / p))),
         support=(S.Zero, S.Infinity),
-        requirements=POSITIVE.requirements("p", p),
+        requirements=POSITIVE.requirements("p", p) if p.is_Symbol else [],
     )
 
 

@@ -19,7 +19,7 @@ from ppl.distributions.declaration import (
     scalar,
 )
 from ppl.distributions.forms import Drawn
-from ppl.distributions.real import SPREADS, cauchy, normal
+from ppl.distributions.real import SPREADS, cauchy, normal, student_t
 from ppl.distributions.variates import from_log, log_of
 
 SCALE = {"scale": Spelling("rate", lambda scale: 1 / scale)}
@@ -46,6 +46,22 @@ def half_cauchy(x: Expr, scale: Expr) -> Law:
         log_cdf=tails.log_cauchy_cdf(-scale / x) + math.log(2),
         log_sf=tails.log_cauchy_cdf(-x / scale) + math.log(2),
         draw=lambda at: Drawn(at(scale) * abs(jit.random.normal() / jit.random.normal())),
+    )
+
+
+@scalar("HalfStudentT", POSITIVE, df=POSITIVE, scale=POSITIVE)
+def half_student_t(x: Expr, df: Expr, scale: Expr) -> Law:
+    """The absolute value of StudentT(df, 0, scale)."""
+    logit = 2 * Log(x / scale) - Log(df)
+
+    def draw(at: Staged) -> Drawn:
+        return Drawn(variates.student(at(df), at(scale) * abs(jit.random.normal())))
+
+    return Law(
+        student_t(x, df, S.Zero, scale).log_density + math.log(2),
+        log_cdf=tails.log_beta_cdf(S.Half, df / 2, logit),
+        log_sf=tails.log_beta_cdf(df / 2, S.Half, -logit),
+        draw=draw,
     )
 
 

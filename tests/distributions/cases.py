@@ -60,6 +60,7 @@ CASES = [
     case("HalfNormal", stats.halfnorm(0, 0.5), precision=4),
     case("HalfNormal", stats.halfnorm(0, 2), variance=4),
     case("HalfCauchy", stats.halfcauchy(0, 2.5), scale=2.5),
+    case("HalfStudentT", stats.halfcauchy(0, 2.5), df=1, scale=2.5),
     case("LogNormal", stats.lognorm(0.7, scale=np.exp(1.5)), mean=1.5, sd=0.7),
     case("LogNormal", stats.lognorm(0.5, scale=np.exp(1.5)), mean=1.5, precision=4),
     case("LogNormal", stats.lognorm(2, scale=np.exp(1.5)), mean=1.5, variance=4),
@@ -83,6 +84,7 @@ CASES = [
     case("BetaBinomial", stats.betabinom(20, 2.5, 4), n=20, a=2.5, b=4),
     case("Poisson", stats.poisson(6.5), rate=6.5),
     case("NegativeBinomial", stats.nbinom(2.5, 0.3), n=2.5, p=0.3),
+    case("NegativeBinomial", stats.nbinom(2.5, 0.25), n=2.5, mean=7.5),
     case("Hypergeometric", stats.hypergeom(32, 20, 15), good=20, bad=12, n=15),
     case(
         "NoncentralHypergeometric",
