@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from sympy import Expr, S
 
-from ppl.distributions import ArrayForm, Requirement
+from ppl.distributions import CORRELATION, COVARIANCE, ArrayForm, Requirement
 from ppl.errors import DataError, Error
 from ppl.graph import macros
 from ppl.graph.definitions import ArrayDraw, Check, Factor
@@ -97,6 +97,8 @@ class _Batch:
             for part, rows, value in self.scope.pieces(lambda part, _: part.value(formula)):
                 part.assign(self.outputs[rows, 0], value, self.site.statement.span)
             return
+        if self.form.space in (COVARIANCE, CORRELATION) and not observed:
+            self._refuse_partly_observed()
         self._add_support()
         for argument in filter(builder.is_fixed, self.arguments):
             self._require_numbers(argument)
@@ -110,6 +112,15 @@ class _Batch:
                 self.nodes.windows += self._windows()
         else:
             self._add_draws()
+
+    def _refuse_partly_observed(self) -> None:
+        if self.scope.builder.cells.known[self.outputs].any():
+            target = self.site.statement.target
+            raise DataError(
+                f"'{target.name}' is partly observed, which {self.form.name} does not allow",
+                target.span,
+                "give all of the matrix or none, or build it with '=' from scalar unknowns",
+            )
 
     def _require_numbers(self, argument: tree.Expression) -> None:
         scope = self.scope.take(self.scope.distinct(argument)[0])

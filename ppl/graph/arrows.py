@@ -67,7 +67,7 @@ class Arrows:
     def _reach(self, matrix: csr_array, cells: Array) -> Array:
         size = matrix.shape[0]
         indices = np.concatenate([matrix.indices, cells]).astype(np.int32)
-        starts = np.append(matrix.indptr, len(indices)).astype(np.int32)
+        starts = np.concatenate([matrix.indptr, [len(indices)]]).astype(np.int32)
         rooted = csr_array((np.ones(len(indices)), indices, starts), (size + 1, size + 1))
         reached = np.zeros(size + 1, bool)
         reached[breadth_first_order(rooted, size, return_predecessors=False)] = True

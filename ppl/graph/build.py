@@ -93,10 +93,13 @@ def _assemble(builder: Builder) -> Graph:
     pending = list(_guards(builder, nodes, computed))
     computed = [_mapped(each, lambda _, e: guards.unguarded(e)) for each in computed]
     ranges = _ranges(nodes, computed, values, known)
+    # The signs that observations happen to have must not simplify their cycle away.
+    veiled = cells.veiled[: cells.size]
+    possible = _ranges(nodes, computed, values, known & ~veiled) if veiled.any() else ranges
 
     def finish(table: Table, expression: Expr) -> Expr:
         plain = without_idle_picks(table, guards.unguarded(expression))
-        return zero_wins(table, ranges.sharpen(table, plain))
+        return zero_wins(table, possible.sharpen(table, plain))
 
     computed = [_mapped(each, finish) for each in computed]
     nodes.draws = [_mapped(each, finish) for each in nodes.draws]

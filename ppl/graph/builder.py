@@ -87,16 +87,7 @@ class Builder:
 
     def label(self, node: tree.Expression) -> str:
         """What explanations call a value."""
-        if macros.is_built_in(node) and isinstance(node, tree.Call):
-            parts = [self.label(part) for part in node.arguments]
-            if node.function == "element":
-                return parts[0]
-            if node.function.isidentifier() and node.function != "neg":
-                return f"{node.function}({', '.join(parts)})"
-            if node.function == "neg":
-                return f"-{parts[0]}"
-            return f" {node.function} ".join(parts).replace("+ -", "- ")
-        return node.span.text
+        return macros.label(node)
 
     @contextmanager
     def working_on(self, statement: Span | None) -> Iterator[None]:

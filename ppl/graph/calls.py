@@ -30,7 +30,8 @@ def resolve(call: tree.Expression) -> Applied:
     if call.function in WRAPPERS:
         return _wrapped(call)
     if call.function not in DISTRIBUTIONS:
-        fix = suggest(call.function, [*DISTRIBUTIONS, *WRAPPERS], "use '=' to define a formula")
+        listed = "docs/distributions.md lists them; a formula is defined with '=', not '~'"
+        fix = suggest(call.function, [*DISTRIBUTIONS, *WRAPPERS], listed)
         raise ModelError(f"there is no distribution '{call.function}'", call.span, fix)
     distribution = DISTRIBUTIONS[call.function]
     given = _match(call, distribution.parameters, distribution.spellings)

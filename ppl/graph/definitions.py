@@ -154,10 +154,11 @@ class Check:
     subject: str
     value: Expr | None
     complaint: str
+    fix: str | None = None
 
     def refusal(self, shown: str, place: Span, kind: type[Error] = DataError) -> Error:
         """The error for a check on a node's own value, which has no subject."""
-        fix = "check the data, or choose a distribution that allows this value"
+        fix = self.fix or "check the data, or choose a distribution that allows this value"
         return kind(f"{shown} {self.complaint}", place, fix)
 
 

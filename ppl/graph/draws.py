@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 from sympy import Expr
 
-from ppl.algebra import IsInteger, LessEqual, Predicate
-from ppl.distributions import ArrayForm, ScalarForm, truncated
+from ppl.algebra import IsInteger, Less, LessEqual, Log, Predicate, Weighted
+from ppl.distributions import DISTRIBUTIONS, ArrayForm, ScalarForm, truncated
 from ppl.graph import calls, macros, references
 from ppl.graph.definitions import Check, Draw, Factor, ScalarDraw
 from ppl.graph.rows import Array, at, classes, each_at, full
@@ -111,10 +111,10 @@ def _add_elements(
         x = table.add(Column, label, cells.values[own]) if observed else table.add(Read, label, own)
         draw = ScalarDraw(own[:, None], statement.span, form, table, x, arguments, texts)
         nodes.draws.append(draw)
-        if not observed:
+        if not observed or cells.veiled[own[0]]:
             ends = draw.bind(form.lower), draw.bind(form.upper)
             nodes.supports.append(Support(table, draw.outputs, *ends))
-        elif form.name == "Rounded":
+        if observed and form.name == "Rounded":
             _note_rounding(nodes, scope, draw)
 
 
@@ -168,12 +168,33 @@ def support_checks(
 ) -> tuple[Check, ...]:
     """Every step keeps discrete unknowns whole, so only observations are checked for that."""
     checks = [
-        Check(LessEqual(lower, x), "", x, f"is below the support of {form.name}"),
-        Check(LessEqual(x, upper), "", x, f"is above the support of {form.name}"),
+        Check(LessEqual(lower, x), "", x, *_beyond(form, "lower")),
+        Check(LessEqual(x, upper), "", x, *_beyond(form, "upper")),
     ]
     if observed and form.discrete:
         checks.append(Check(IsInteger(x), "", x, f"must be a whole number for {form.name}"))
     return tuple(checks)
+
+
+def _excludes_zero(draw: ScalarDraw) -> bool:
+    """Whether the density at 0 is not finite. A power of x that the data fix may be 0."""
+    form, log = draw.form, Log(draw.form.x)
+    if form.mixed or not (form.x.is_positive and form.log_density.has(log)):
+        return False
+    powers = [node.args[0] for node in form.log_density.atoms(Weighted) if node.args[1].has(log)]
+    return not powers or any(reads(draw.bind(power)) for power in powers)
+
+
+def _beyond(form: ScalarForm | ArrayForm, side: str) -> tuple[str, str | None]:
+    """The complaint about a value beyond one end of a support, and any special fix."""
+    where, verb = ("below", "starts") if side == "lower" else ("above", "ends")
+    complaint, end = f"is {where} the support of {form.name}", str(getattr(form, side))
+    if f"censored_{side}" in form.parameters:
+        fix = "a censored value equals its bound, and any other lies strictly within its bounds"
+        return f"is {where} its censoring bound, or the support of {form.name}", fix
+    if f"truncated_{side}" in form.parameters:
+        return f"is {where} its truncation bound, or the support of {form.name}", None
+    return complaint + f", which {verb} at {end}" * end.isdecimal(), None
 
 
 def factor_of(draw: ScalarDraw) -> Factor:
@@ -181,15 +202,25 @@ def factor_of(draw: ScalarDraw) -> Factor:
     form = draw.form
     ends = draw.bind(form.lower), draw.bind(form.upper)
     checks = parameter_checks(draw) + support_checks(form, draw.x, *ends, not reads(draw.x))
+    if not reads(draw.x) and _excludes_zero(draw):
+        checks += (Check(Less(0, draw.x), "", draw.x, f"must be above 0 for {form.name}"),)
     return Factor(draw.table, draw.bind(form.log_density), checks, draw.outputs[:, 0], draw.span)
 
 
 def parameter_checks(draw: ScalarDraw) -> tuple[Check, ...]:
-    names, checks = list(draw.form.parameters), []
+    names, checks, usage = list(draw.form.parameters), [], _usage(draw)
     for requirement in draw.form.requirements:
         place = names.index(requirement.parameter)
         text, name = draw.texts[place], requirement.parameter.rstrip("_").rpartition("_")[2]
-        subject = f"its {name}" if text == name else f"'{text}' as its {name}"
-        holds = draw.bind(requirement.holds)
-        checks.append(Check(holds, subject, draw.arguments[place], requirement.text))
+        value = draw.arguments[place]
+        subject = f"its {name}" if text == name or value.is_Number else f"'{text}' as its {name}"
+        checks.append(Check(draw.bind(requirement.holds), subject, value, requirement.text, usage))
     return tuple(checks)
+
+
+def _usage(draw: ScalarDraw) -> str | None:
+    """A reminder of the order of the arguments, unless BUGS has another."""
+    name = draw.form.name
+    if f"{name}(" not in draw.span.text or len(DISTRIBUTIONS[name].parameters) < 2:
+        return None
+    return f"the arguments are {name}({', '.join(DISTRIBUTIONS[name].parameters)})"

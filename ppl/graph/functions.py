@@ -22,6 +22,20 @@ ELEMENTWISE = algebra.ELEMENTWISE | {
     "softplus": algebra.Elementwise(1, 1, algebra.Softplus),
 }
 OF_DISTRIBUTIONS = probabilities.NAMES
+# What other languages' functions are here.
+_FOREIGN = {
+    "eye": "identity(n)",
+    "diag": "identity(n), v * identity(n) for a diagonal matrix, or diagonal(M)",
+    "zeros": "rep(0, n)",
+    "ones": "rep(1, n)",
+    "pow": "a^b",
+    "dot": "a @ b",
+    "sigmoid": "ilogit(x)",
+    "expit": "ilogit(x)",
+    "inv_logit": "ilogit(x)",
+    "len": "length(x)",
+    "var": "sd(x)^2",
+}
 
 
 def array_function(node: tree.Call) -> ArrayFunction | None:
@@ -39,7 +53,8 @@ def check_call(node: tree.Call) -> None:
     counts = _argument_counts(node)
     if counts is None:
         every = [*ELEMENTWISE, *ARRAY_FUNCTIONS, *macros.FUNCTIONS]
-        fix = suggest(name, every, "index an array with square brackets, and multiply with '*'")
+        listed = "docs/language.md lists them; an array is indexed with square brackets"
+        fix = f"write {_FOREIGN[name]}" if name in _FOREIGN else suggest(name, every, listed)
         raise ModelError(f"there is no function '{name}'", node.span, fix)
     least, most = counts
     if node.keywords:

@@ -165,7 +165,7 @@ class Graph:
         if isinstance(check.holds, Column):  # The data settled it, and its parts are gone.
             inputs = ""
         cause = f"for {node}, {check.subject}{shown} {check.complaint}"
-        return kind(cause, factor.span, f"here {inputs}" if inputs else None)
+        return kind(cause, factor.span, f"here {inputs}" if inputs else check.fix)
 
     def inputs_of(self, factor: Factor, row: int, expression: Expr, state: Array) -> str:
         """The values that an expression is made from in one row, by name."""

@@ -40,6 +40,8 @@ class Guard:
             fix = f"define every element that it can pick ({use.gap})"
             return ModelError(f"{found}, where '{use.array}' has no value", use.span, fix)
         fix = "give the index a distribution that keeps it inside the array"
+        if value == 0:
+            fix = f"indexes start at 1: write '{use.span.text} + 1', or else {fix}"
         return ModelError(f"{found}, but '{use.array}' has the range 1..{extent:g}", use.span, fix)
 
 

@@ -213,6 +213,8 @@ class Layout:
             flat = np.ravel_multi_index([index - 1 for index in indexes], variable.shape)
         elif variable.size == 1:
             flat = np.zeros(len(site.instance), np.int64)
+        elif not indexes and variable.sites and (variable.site >= 0).all():
+            raise _defined_twice(variable.name, variable.sites[0], site)
         else:
             counts = f"{len(indexes)} here and {len(variable.shape)} elsewhere"
             cause = f"the number of indexes of '{variable.name}' is {counts}"
@@ -252,9 +254,14 @@ class Layout:
         ):
             self.builder.define(other)
             return
-        first, second = sorted([first, second], key=lambda statement: statement.span.start)
-        raise ModelError(
-            f"{variable.element_name(flat)} is already defined, on line {first.span.line}",
-            second.target.span,
-            "each element has one definition, and the order of statements does not matter",
-        )
+        raise _defined_twice(variable.element_name(flat), other, site)
+
+
+def _defined_twice(name: str, *sites: Site) -> ModelError:
+    first, second = sorted((site.statement for site in sites), key=lambda each: each.span.start)
+    fix = "each element has one definition, and the order of statements does not matter"
+    formulas = [each.value for each in (first, second) if isinstance(each, tree.Assign)]
+    if len(formulas) == 1 and isinstance(formulas[0], tree.Call):
+        fix = "use '=' or '~', not both: to observe log(y), use LogNormal, or give the logs as data"
+    cause = f"{name} is already defined, on line {first.span.line}"
+    return ModelError(cause, second.target.span, fix)

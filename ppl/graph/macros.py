@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,6 +12,7 @@ from ppl.syntax import parse_expression, tree
 
 _SOURCE = "<built in>"
 _SEGMENT = "(xs[2:length(xs)] - xs[1:length(xs) - 1])"
+_ROW, _COLUMN = "transpose(1:{0})", "transpose(transpose(1:{0}))"
 
 FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "mean": (("v",), "sum(v) / length(v)"),
@@ -18,6 +20,8 @@ FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "softmax": (("v",), "exp(v - max(v)) / sum(exp(v - max(v)))"),
     "equals": (("a", "b"), f"abs(a - b) < {16 * 2.0**-52!r}"),
     "inprod": (("a", "b"), "sum(a * b)"),
+    "identity": (("n",), f"{_COLUMN} == {_ROW}".format("n")),
+    "cumsum": (("v",), f"({_COLUMN} >= {_ROW}) @ v".format("length(v)")),
     "interp": (
         ("x", "xs", "ys"),
         "ys[1] + sum((ys[2:length(ys)] - ys[1:length(ys) - 1])"
@@ -42,6 +46,31 @@ STRUCTURAL_ZEROS = {
 
 def is_built_in(node: tree.Expression) -> bool:
     return node.span.source.name == _SOURCE
+
+
+def label(node: tree.Expression) -> str:
+    """The user's text for a value. A built-in formula is spelled out around the user's parts."""
+    if not (is_built_in(node) and isinstance(node, tree.Call)):
+        return node.span.text
+    function, parts = node.function, [label(part) for part in node.arguments]
+    if function == "element":
+        return parts[0]
+    if function == "neg":
+        return f"-{operand(parts[0])}"
+    if function.isidentifier():
+        return f"{function}({', '.join(parts)})"
+    if function == "+":
+        return " + ".join(operand(part, "<>=") for part in parts).replace("+ -", "- ")
+    looser = "-+<>=" if function == "*" else "-+<>=*/@"
+    return f" {function} ".join(operand(part, looser) for part in parts)
+
+
+def operand(text: str, looser: str = "-+<>=") -> str:
+    """The text, in brackets if it has any of some operators outside its own."""
+    outer, count = text, 1
+    while count:
+        outer, count = re.subn(r"[(\[][^][()]*[)\]]", "_", outer)
+    return f"({text})" if set(outer) & set(looser) or re.search(r"\b(and|or|not) ", outer) else text
 
 
 def transform(

@@ -109,4 +109,4 @@ def attach_labels(reading: tree.Reading, data: Dataset, variables: dict[str, Var
                     labels.setdefault(key, found)
     for name, variable in variables.items():
         axes = ((labels.get((name, k), ()), length) for k, length in enumerate(variable.shape))
-        variable.labels = tuple(each if len(each) == length else None for each, length in axes)
+        variable.labels = tuple(each[:size] if len(each) >= size else None for each, size in axes)

@@ -71,12 +71,12 @@ def _matrices(scope: Scope, node: tree.Call) -> tuple[Shape, Shape]:
         right = (ONE, *right)
     if max(len(left), len(right)) > 2 or (left[-1] != right[0]).any():
         row = int(np.argmax(left[-1] != right[0]))
-        raise scope.error(
-            node,
-            f"{describe(left, row)} cannot multiply {describe(right, row)}",
-            row,
-            "the last axis on the left and the first on the right must have one length",
-        )
+        fix = "the last axis on the left and the first on the right must have one length"
+        for operand, length in zip(node.arguments, (right[0], left[-1]), strict=True):
+            if isinstance(operand, tree.Name) and not scope.shape(operand):
+                fix = f"to make it a vector, define it as '{operand.name}[1:{at(length, row)}]'"
+        first, second = (describe(scope.shape(operand), row) for operand in node.arguments)
+        raise scope.error(node, f"{first} cannot multiply {second}", row, fix)
     return left, right
 
 
@@ -207,11 +207,26 @@ def reduce(scope: Scope, node: tree.Call, position: Position, series: Series) ->
     return scope.read(scope.builder.label(node), unique.remember(node, here, store)[group])
 
 
+def _coefficients(
+    scope: Scope, node: tree.Expression, locate: Locate
+) -> Iterator[tuple[tree.Expression, Locate]]:
+    """The factors of a factor that the data settle, such as `W` in `rho * W / d`."""
+
+    def locator(factor: tree.Expression) -> Locate:
+        return lambda part, position, k: part.within(factor, locate(part, position, k))
+
+    if scope.builder.is_fixed(node):
+        yield node, locate
+    elif isinstance(node, tree.Call) and node.function in ("*", "/", "neg"):
+        for factor in node.arguments[: None if node.function == "*" else 1]:
+            yield from _coefficients(scope, factor, locator(factor))
+
+
 def _without_zeros(
     scope: Scope, node: tree.Call, position: Position, series: Series, counts: Array
 ) -> _Terms | None:
     """The terms of a sum whose coefficients in the data are not 0, if at least half are."""
-    fixed = tuple(factor for factor in series.factors if scope.builder.is_fixed(factor[0]))
+    fixed = tuple(each for factor in series.factors for each in _coefficients(scope, *factor))
     if series.operation != "+" or not fixed:
         return None
     # One dense row settles the matter, so a sample of the rows is looked at first.

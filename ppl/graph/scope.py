@@ -288,6 +288,8 @@ def mismatch(
         f"the shapes do not match: '{scope.builder.label(node)}' is {describe(shape, row)}"
         f" and '{scope.builder.label(second)}' is {describe(scope.shape(second), row)}"
     )
+    if len(shape) == 1 < len(scope.shape(second)) and "*" in second.span.text:
+        fix += "; '*' works element by element, and a matrix product is written with '@'"
     return scope.error(second, cause, row, fix)
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ppl.errors import ModelError
 from ppl.graph.arrows import Arrows
 from ppl.graph.definitions import Definition, Formula
+from ppl.graph.guards import unguarded
 from ppl.graph.limits import LONGEST_RECURSION
 from ppl.graph.rows import Array, classes
 from ppl.graph.table import Link, reads
@@ -38,6 +40,8 @@ def _ready(definition: Definition, cells: Cells) -> Array:
 
 def _fix(cells: Cells, definition: Definition, units: Array) -> None:
     part = definition.take(units)
+    if isinstance(part, Formula):
+        part = replace(part, value=unguarded(part.value))
     cells.fix(part.outputs, part.evaluate(cells.values))
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ppl.graph import calls, functions
+from ppl.errors import ModelError
+from ppl.graph import calls, functions, macros
 from ppl.syntax import tree
 
 _OF_SHAPES = ("length", "dim")
@@ -87,6 +88,16 @@ def check_calls(reading: tree.Reading) -> None:
         for node in others:
             expression(node)
         (distribution if isinstance(placed.statement, tree.Draw) else expression)(right)
+    for placed in flatten(reading.prelude):
+        if isinstance(placed.statement, tree.Draw):
+            _require_drawable(placed.right)
+
+
+def _require_drawable(call: tree.Expression) -> None:
+    form = calls.resolve(call).form
+    if form.draw is None and form.name not in macros.OBSERVABLE:
+        cause = "a data block draws its values, and this distribution cannot be drawn from"
+        raise ModelError(cause, call.span, "give it a proper one, or move it to the model block")
 
 
 def order(by_name: dict[str, list[Placed]]) -> tuple[list[str], set[str]]:

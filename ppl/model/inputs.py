@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ppl import data as readers
 from ppl.data import Dataset
-from ppl.errors import UsageError
+from ppl.errors import Notice, UsageError
+from ppl.graph import Graph
 from ppl.graph.names import check_unused
 from ppl.results.text import counted
 from ppl.run.crews import Inits
 from ppl.run.program import Posterior, Program
+from ppl.syntax import tree
 
 
 def read(
@@ -42,7 +45,21 @@ def posterior_of(program: Program, dataset: Dataset, seed: int) -> Posterior:
     posterior = program.given(dataset, seed)
     if not program.names.issuperset([*dataset.arrays, *dataset.faults]):
         check_unused(posterior.reading, dataset, posterior.graph)
+    _warn_of_missing_censored(posterior.graph)
     return posterior
+
+
+def _warn_of_missing_censored(graph: Graph) -> None:
+    """BUGS marks a censored value as missing, which here would lose what is known of it."""
+    for name, variable in graph.variables.items():
+        for site in variable.sites if name in graph.data.arrays else ():
+            drawn = isinstance(site.statement, tree.Draw) and site.statement.distribution
+            if drawn and drawn.function == "Censored" and graph.unknown[site.cells].any():
+                message = (
+                    f"the missing values of '{name}' are taken as unknown, not as censored: "
+                    "give a censored value as its bound"
+                )
+                warnings.warn(message, Notice, stacklevel=2)
 
 
 def read_inits(init: Any, chains: int) -> list[Inits]:

@@ -42,7 +42,7 @@ _HABITS = (
         "write Truncated(Normal(0, 1), lower=0), or Censored(...) for censored observations",
     ),
     Habit(
-        r"^ *(log|logit|probit|cloglog) *\(",
+        r"(^|(?<=[{;])) *(log|logit|probit|cloglog) *\(",
         "a function cannot stand on the left",
         "apply its inverse on the right, as in p = ilogit(...)",
     ),

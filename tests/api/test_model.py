@@ -158,3 +158,9 @@ def test_the_manuals_example_runs(tmp_path):
     script = tmp_path / "example.py"
     script.write_text(manual.split("```python\n")[1].split("```")[0], encoding="utf-8")
     assert "Converged" in subprocess.check_output([sys.executable, script], text=True)
+
+
+def test_a_missing_censored_value_is_pointed_out():
+    model = ppl.compile("r ~ Gamma(1, 1); t ~ Censored(Exponential(r), upper=3)")
+    with pytest.warns(ppl.Notice, match="not as censored"):
+        model.explain({"t": [1, None, 3]})

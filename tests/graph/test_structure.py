@@ -251,3 +251,38 @@ def test_a_design_matrix_is_one_factor_with_no_stored_terms():
     (factor,) = model.factors
     assert model.size == 550 and len(reads(factor.density)) == 50
     assert total([factor], state_of(model, b=b)) == pytest.approx(norm(y, X @ b).sum())
+
+
+def test_the_signs_of_observations_hide_no_cycle():
+    text = "b ~ Flat(); for i in 1:2 { x[i] ~ Bernoulli(ilogit(b * (x[3 - i] == 0))) }"
+    model = build(text, x=[1, 1])
+    assert names(model, model.cyclic) == ["x[1]", "x[2]"]
+
+
+def test_a_stored_sum_hides_no_cycle():
+    upper = np.triu(random.random((280, 280)) < 0.9, 1)
+    text = "r ~ Flat(); for i in 1:280 { x[i] ~ Normal(r * (W[i, :] @ x), 1) }"
+    model = build(text, W=1.0 * (upper + upper.T), x=random.normal(size=280))
+    assert model.cyclic[model.variables["x"].cells].all()
+
+
+@pytest.mark.parametrize(
+    "mean", ["r * W[i, :] @ x", "-W[i, :] / r @ x", "sum(r * W[i, :] * x / 2)"]
+)
+def test_zero_weights_drop_out_beside_unknown_factors(mean):
+    text = f"r ~ Flat(); x[1:40] ~ Flat(); for i in 1:40 {{ y[i] ~ Normal({mean}, 1) }}"
+    (draw,) = [each for each in build(text, W=np.eye(40)).draws if each.form.name == "Normal"]
+    assert len(reads(draw.arguments[0])) == 2
+
+
+def test_identity_and_cumsum():
+    model = build("v[1:3] ~ Flat(); s = cumsum(v); D = v * identity(3); one = identity(1)")
+    assert_allclose(value_of(model, "s", v=[1, 2, 4]), [1, 3, 7])
+    assert_allclose(value_of(model, "D", v=[1, 2, 4]), np.diag([1, 2, 4]))
+    assert value_of(model, "one").tolist() == [[1]]
+
+
+def test_a_settled_index_is_still_checked():
+    text = "z[1:4] ~ Categorical([1, 1, 1]); for i in 1:4 { k[i] ~ Categorical(P[z[i], 1:2]) }"
+    with pytest.raises(Error, match=r"range 1\.\.2"):
+        build(text, P=[[2, 1], [1, 3]], z=[1, 3, None, 1], k=[1, 1, 2, 2])
