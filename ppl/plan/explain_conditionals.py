@@ -15,7 +15,7 @@ from ppl.graph.rows import Array, classes, distinct, full
 from ppl.plan import explain_labels as labels
 from ppl.plan.explain_axes import Element, site_of
 from ppl.plan.explain_notation import TEXT, Line, Over, Terms, joined, without_minus
-from ppl.plan.explain_rows import Rows
+from ppl.plan.explain_rows import Rows, totals
 from ppl.plan.nodewise import exact_step
 from ppl.steps.arrays import ArrayGibbs
 from ppl.steps.gibbs import Gibbs
@@ -162,21 +162,24 @@ def _call(name: str, arguments: Sequence[Line]) -> Line:
 
 def _scalar(graph: Graph, draw: Draw | None, conditional: Conditional, cells: Array) -> Line:
     family, element = conditional.family, Element.of(graph, cells)
-    parts: dict[Expr, list[Expr]] = {statistic: [] for statistic in family.statistics}
+    terms: dict[Expr, list[tuple[Rows, Expr]]] = {each: [] for each in family.statistics}
+    # Rates and precisions are the negatives of their coefficients.
+    signs = {
+        each: -1 if each == family.statistics[1] and family is not BETA else 1 for each in terms
+    }
     limits: list[Line] = []
     for each in _prior_first(graph, conditional.contributions, cells):
         if rows := _rows(graph, (each.factor, each.x), element):
             for statistic, coefficient in each.coefficients.items():
-                # Rates and precisions are the negatives of their coefficients.
-                sign = -1 if statistic == family.statistics[1] and family is not BETA else 1
-                parts[statistic].append(sign * rows.total(sign * coefficient))
+                terms[statistic].append((rows, signs[statistic] * coefficient))
             limits += [_limit(graph, rows, *limit) for limit in each.limits]
-    every = [part for each in parts.values() for part in each]
-    totals = [sympy.Add(*each) for each in parts.values()]
+    parts = [[signs[each] * total for total in totals(terms[each])] for each in terms]
+    every = [part for each in parts for part in each]
+    sums = [sympy.Add(*each) for each in parts]
     if family.name == "Normal":
-        arguments = _normal(graph, totals[0], -2 * totals[1], every)
+        arguments = _normal(graph, sums[0], -2 * sums[1], every)
     else:
-        arguments = [(_ordered(a, every),) for a in family.arguments(*totals).values()]
+        arguments = [(_ordered(a, every),) for a in family.arguments(*sums).values()]
     limits = [
         *_fixed_limits(graph, draw, conditional, element),
         *{TEXT.line(each): each for each in limits}.values(),
@@ -244,14 +247,14 @@ def _array(graph: Graph, conditional: ArrayConditional, nodes: Array) -> Line:
     own[images.matrices] = nodes[images.nodes]
     own[images.determinants] = nodes[images.determined, 0]
     signs = dict(zip(images.determinants.tolist(), images.signs.tolist(), strict=True))
-    on_elements: list[Expr] = []
-    on_determinant: list[Expr] = []
+    terms: tuple[list[tuple[Rows, Expr]], ...] = [], []
     for each in _prior_first(graph, conditional.contributions, element.cells):
         cells = _cells_of(each.factor, each.x)
         sign = signs.get(cells[0, 0])
         if rows := _rows(graph, (each.factor, each.x), element, own[cells], sign and -rank):
-            total = rows.total(each.coefficients[X] * (sign or (1 if rank == 1 else -2)))
-            (on_determinant if sign else on_elements).append(total)
+            coefficient = each.coefficients[X] * (sign or (1 if rank == 1 else -2))
+            terms[bool(sign)].append((rows, coefficient))
+    on_elements, on_determinant = map(totals, terms)
     place = ", ".join(element.indexes[-rank:])
     if rank == 1:
         arguments = [(f"alpha[{place}] = ", _ordered(1 + sympy.Add(*on_elements), on_elements))]

@@ -130,12 +130,6 @@ def _element_indexes(
 def tidy(text: str) -> str:
     """Spell operators as the rest of an explanation does."""
     text = " ".join(text.split())
-    while (start := text.rfind(" + -")) >= 0:
-        # Built-in formulas put the user's text after this without brackets.
-        stop = _next(text, start + 4, ",)]")
-        rest = text[start + 4 : stop]
-        rest = f"({rest})" if _next(rest, 0, "+-") < len(rest) else rest
-        text = f"{text[:start]} - {rest}{text[stop:]}"
     text = re.sub(rf"{_OPERAND_END} ?([-+]) ?", r" \1 ", text)
     text = re.sub(r" ?\^ ?2(?![\w.^])", "²", re.sub(r", ?", ", ", text))
     text = re.sub(r"(?<=[\w])=(?!=)", " = ", text)
@@ -144,7 +138,6 @@ def tidy(text: str) -> str:
 
 def reason(text: str) -> str:
     """A step's reason, in which the terms of a matrix product may all have one label."""
-    text = text if " + -" not in text else tidy(text)
     return shortened(re.sub(r"(?<=[( ])([^\s()]+)( [-+]) \1(?:\2 \1)+(?=[ )]|$)", r"\1\2 …", text))
 
 

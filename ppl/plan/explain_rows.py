@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,13 +14,14 @@ from sympy import Expr, Mul, Symbol
 
 from ppl import algebra
 from ppl.graph import Leaf, Pick, Read, leaves, rewrite
+from ppl.graph.macros import operand
 from ppl.graph.rows import Array, distinct, full
 from ppl.plan import explain_labels as labels
 from ppl.plan.explain_axes import Axes, Axis, array_named, indexes_of, node_rank, written_indexes
-from ppl.plan.explain_notation import GAP, TEXT, abbreviated, factored, plain, without_minus
+from ppl.plan.explain_notation import GAP, TEXT, Over, abbreviated, factored, plain, without_minus
 from ppl.symbolic.conditionals import cell_reads, source_of
 
-_BUILT_IN = re.compile(r" \+ -|\b(dim|lgamma)\(")
+_BUILT_IN = re.compile(r"\b(dim|lgamma)\(")
 
 
 class Rows(Axes):
@@ -41,6 +43,22 @@ class Rows(Axes):
         if self._where and len(self.factor) == 1:
             return term * Symbol(f"[{self._where}]")
         return outside * self.over("Σ", inside)
+
+    def is_beside(self, other: Rows) -> bool:
+        """Whether these are different nodes of one statement, such as its given and missing."""
+        alike = self.site is other.site and self.owner is not self.element.variable
+        return alike and not np.isin(self.factor.owners, other.factor.owners).any()
+
+    def apart_from(self, other: Rows) -> Rows:
+        """These rows, with sums that say that they run over only some of the statement's nodes."""
+        given, beside = (self.graph.known[each.factor.owners[0]] for each in (self, other))
+        count = len(np.unique(self.factor.owners))
+        which = f"{count} of the {self.node}"
+        if given != beside:
+            which = f"{self.node} {'given' if given else 'missing'}"
+        part = copy.copy(self)
+        part._conditions = [*self._conditions, which]
+        return part
 
     def shown(self, expression: Expr) -> Expr:
         """An expression of the factor, with symbols that name its leaves."""
@@ -115,10 +133,10 @@ class Rows(Axes):
         return labels.indexed(found[0], indexes)
 
     def _known(self, label: str, values: Array) -> Expr:
-        if label.endswith(" + -1"):
-            return self._known(label.removesuffix(" + -1"), values + 1) - 1
-        if self._form_rank and label.startswith("-"):
-            return -self._known(label.removeprefix("-"), -values)
+        if self._form_rank and label.endswith(" - 1") and operand(label, "<>=") == label:
+            return self._known(label.removesuffix(" - 1"), values + 1) - 1
+        if self._form_rank and label.startswith("-") and operand(label[1:]) == label[1:]:
+            return -self._known(label[1:], -values)
         if label.startswith("inverse(inverse(") and label.endswith("))"):
             return self._known(label.removeprefix("inverse(inverse(").removesuffix("))"), values)
         found = labels.reference(label, self._rank)
@@ -161,6 +179,20 @@ class Rows(Axes):
                 pairs = zip(axes, places[0], strict=True)
                 return labels.indexed(name, [str(p) if a is None else a.shown for a, p in pairs])
         return None
+
+
+def totals(terms: Sequence[tuple[Rows, Expr]]) -> list[Expr]:
+    """The total of each coefficient. Parts of a statement whose sums read alike are one sum."""
+    sums, found = [rows.total(coefficient) for rows, coefficient in terms], []
+    for k, (rows, coefficient) in enumerate(terms):
+        others = [j for j, (other, _) in enumerate(terms) if rows.is_beside(other)]
+        if not others or not sums[k].has(Over):
+            found.append(sums[k])
+        elif any(sums[j] != sums[k] for j in others):
+            found.append(rows.apart_from(terms[others[0]][0]).total(coefficient))
+        elif k < others[0]:
+            found.append(sums[k])
+    return found
 
 
 def _first_written(term: Expr) -> int:

@@ -159,3 +159,21 @@ def test_latex_compiles(tmp_path, name):
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "model.tex"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
     assert result.returncode == 0, result.stdout[-600:]
+
+
+def conditional(name, text, data):
+    steps = explain(plan_of(text, data)).steps
+    return next(step["conditional"] for step in steps if name in step["variables"])
+
+
+def test_given_and_missing_nodes_are_summed_once():
+    text = "p ~ Beta(1, 1); z ~ Bernoulli(p); y ~ Normal(z, 1)"
+    found = conditional("p", text, {"z": [1, None, 0, None], "y": [1, 2, 3, 4]})
+    assert found == "p | ... ~ Beta(1 + Σz[i], 1 + Σ(1 - z[i]))"
+    found = conditional("p", text, {"z": [1, None, 0, 1], "y": [1, 2, 3, 4]})
+    assert "z[2]" in found and "z[i] given" in found
+
+
+def test_a_difference_keeps_its_brackets():
+    text = "S ~ Wishart(3, identity(2)); y ~ MvNormal(u - v, precision=S)"
+    assert "y - (u - v)" in conditional("S", text, {"y": [1, 2], "u": [1, 3], "v": [2, 7]})
