@@ -19,6 +19,24 @@ _APART = 1.1  # the R-hat from which chains plainly disagree
 _STUCK_MOVES = 0.01  # the share of draws in which a stuck chain moves
 _DRIFTING_ESS = 5  # a random walk has about 2 effective draws, however long it is
 _MIXING_ESS = 20
+_VANISHING = 1e-140  # The square of anything much smaller underflows.
+
+
+def collapse(elements: Elements) -> str | None:
+    """Tells of a real unknown whose scale shrinks until only underflow stops it."""
+    figures = elements.figures
+    drawn = elements.spread(not (each.discrete or each.derived) for each in elements.quantities)
+    spiked = np.abs(figures["q50"]) < 1e-9 * figures["sd"]
+    for row in np.flatnonzero(drawn & spiked)[:_SUSPECTS]:
+        series = elements.series(row)
+        if ((series < 0) & (series > -_VANISHING)).any() and series.max() > 0:
+            (name,) = elements.names(np.array([row]))
+            return (
+                f"The scale of {name} shrinks towards 0 until the arithmetic fails, so the "
+                "posterior is improper or has been cut off. Give that scale a proper prior that is "
+                "not piled up at 0, such as HalfNormal."
+            )
+    return None
 
 
 def likely_cause(elements: Elements, failing: Integers, draws: int) -> str | None:
@@ -41,8 +59,8 @@ def _single_cause(elements: Elements, row: int) -> str | None:
         which = f"Chain {chains} is" if still.sum() == 1 else f"Chains {chains} are"
         return (
             f"{which} stuck: {name} hardly ever moves. Look for a constraint that ties it to "
-            "other unknowns or a pole in its density, and try other starting values (--init) or "
-            "another kind of step (--step)."
+            "other unknowns, a pole in its density, or a flat prior that leaves the posterior "
+            "improper. Try other starting values (--init) or another kind of step (--step)."
         )
     own_ess = np.median(diagnose(series[:, None, :])["ess_bulk"])
     # Slow mixing alone would put R-hat² - 1 near 2 / own_ess.
@@ -52,7 +70,7 @@ def _single_cause(elements: Elements, row: int) -> str | None:
             "More draws are unlikely to help. Compare the traces, and rule out the unwanted modes "
             "with a constraint or a more informative prior."
         )
-    if apart and own_ess < _DRIFTING_ESS:
+    if apart and own_ess < np.clip(series.shape[1] / 100, _DRIFTING_ESS, _MIXING_ESS):
         return (
             f"The chains are drifting: {name} wanders and does not settle. The posterior may be "
             "improper, or so weakly identified that it mixes very slowly. Give it a proper, more "

@@ -175,6 +175,9 @@ def _check(name: str, observed: Floats, replicated: Floats) -> Picture:
     low, high = np.quantile(replicated, [0.025, 0.975], axis=0, method="nearest")
     middle = panels.drawable(replicated).mean(axis=0)
     panels.caterpillar(grid[0, 1], np.stack([low, middle, high]), observed)
+    grid[0, 0].set_xlabel(label(name), fontsize=9, **panels.AS_TEXT)
+    grid[0, 1].set_ylabel(label(name), fontsize=9, **panels.AS_TEXT)
+    grid[0, 1].set_xlabel("observations, in order of predicted mean", fontsize=9)
     inside = np.count_nonzero((low <= observed) & (observed <= high))
     remark = f"{inside:,} of {len(observed):,} within their 95% predictive intervals"
     return _picture(name, remark, figure)

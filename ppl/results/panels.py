@@ -150,4 +150,7 @@ def caterpillar(axes: Axes, intervals: Floats, marks: Floats | None = None) -> N
     axes.vlines(places + 1, low, high, _BLUE, linewidth=width, alpha=0.35, rasterized=True)
     dots, shade = (middle, _BLUE) if marks is None else (drawable(marks[order[places]]), "black")
     axes.plot(places + 1, dots, ".", color=shade, markersize=2 + 2 * width, mew=0, rasterized=True)
+    if marks is not None:
+        outside = (dots < low) | (dots > high)
+        axes.plot(places[outside] + 1, dots[outside], "o", color="firebrick", fillstyle="none")
     axes.locator_params(axis="x", nbins=5, integer=True, min_n_ticks=1)

@@ -22,7 +22,7 @@ from ppl.results.text import (
     printable,
     to_precision,
 )
-from ppl.results.verdict import R_HAT_LIMIT, judge, judged_figures
+from ppl.results.verdict import R_HAT_LIMIT, Verdict, judged_figures
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +46,7 @@ class Summary(Mapping[str, dict[str, float]]):
     def __init__(self, record: Record):
         self._record = record
         self.elements = Elements(record.quantities.values())
-        self.verdict = judge(record, self.elements)
+        self.verdict = Verdict(record, self.elements)
 
     @property
     def converged(self) -> bool:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from ppl.results.causes import likely_cause
+from ppl.results.causes import collapse, likely_cause
 from ppl.results.diagnostics import FEWEST_DRAWS
 from ppl.results.elements import Elements
 from ppl.results.record import Flags, Floats, Integers, Record
@@ -21,59 +21,56 @@ RARE = 0.01
 _NAMED = 3  # how many of the worst elements the message names
 
 
-@dataclass(frozen=True)
 class Verdict:
-    """The outcome of the convergence test.
-
-    `shortfall` is the factor by which the draws would have to grow for every element to pass. It is
-    finite, and above 1 exactly when there are `failures`, of which the worst comes first. A run
-    with too many divergences has not converged whatever its shortfall: more draws would not help.
-    """
-
-    converged: bool
-    shortfall: float
-    failures: tuple[str, ...]
-    message: str
-    failing_rows: Integers = field(repr=False, compare=False)
-
-
-def judge(record: Record, elements: Elements) -> Verdict:
-    """Require R-hat ≤ 1.01 and the target ESS of every free element, and few divergences.
+    """Requires R-hat ≤ 1.01 and the target ESS of every free element, and few divergences.
 
     The limits are the same however many elements there are: R-hat - 1 falls as 1 / ESS, so the
     chance that a sound element fails dies away exponentially as the run goes on.
-    """
-    r_hat, ess = judged_figures(elements)
-    rare = _may_be_constant(elements) & (elements.figures["variety"] < RARE)
-    shortfalls = _shortfalls(record, elements, rare)
-    failing = np.flatnonzero(shortfalls > 1)
-    failing = failing[np.argsort(-shortfalls[failing], kind="stable")]
-    shortfall, failures = float(shortfalls.max(initial=0)), tuple(elements.names(failing))
-    divergent = record.divergent_count
-    too_divergent = divergent > DIVERGENCE_LIMIT * record.divergences.size
 
-    target = f"R-hat <= {R_HAT_LIMIT} and ESS >= {record.ess_target:,.0f}"
-    if failures:
-        worst = [
-            _with_figures(name, r_hat[row], ess[row])
-            for name, row in zip(failures, failing[:_NAMED], strict=False)
-        ]
-        lines = [
-            f"Not converged: {len(failures):,} of {counted(len(elements), 'element')} fell short "
-            f"of {target}. Worst: {listed(worst)}.",
-            likely_cause(elements, failing, record.draw_count) or _too_few(record, shortfall),
-        ]
-    elif too_divergent:
-        lines = [f"Not converged: over {DIVERGENCE_LIMIT:.0%} of the draws were divergent."]
-    else:
-        lines = [
-            f"Converged: {target}.",
-            *_excused(elements, np.flatnonzero(rare & (ess < record.ess_target))),
-        ]
-    if divergent:
-        lines.append(_divergences(divergent, record.divergences.size))
-    message = "\n".join(map(printable, lines))
-    return Verdict(not failures and not too_divergent, shortfall, failures, message, failing)
+    `shortfall` is the factor by which the draws would have to grow for every element to pass. It is
+    finite, and above 1 exactly when there are `failures`, of which the worst comes first. A run
+    that diverges or underflows has not converged whatever its shortfall: more draws would not help.
+    """
+
+    def __init__(self, record: Record, elements: Elements):
+        self._record, self._elements = record, elements
+        self._rare = _may_be_constant(elements) & (elements.figures["variety"] < RARE)
+        shortfalls = _shortfalls(record, elements, self._rare)
+        failing = np.flatnonzero(shortfalls > 1)
+        self.failing_rows = failing[np.argsort(-shortfalls[failing], kind="stable")]
+        self.shortfall = float(shortfalls.max(initial=0))
+        self._too_divergent = record.divergent_count > DIVERGENCE_LIMIT * record.divergences.size
+        self._collapse = collapse(elements)
+        self.converged = not (len(failing) or self._too_divergent or self._collapse)
+
+    @cached_property
+    def failures(self) -> tuple[str, ...]:
+        return tuple(self._elements.names(self.failing_rows))
+
+    @cached_property
+    def message(self) -> str:
+        record, elements, failing = self._record, self._elements, self.failing_rows
+        r_hat, ess = judged_figures(elements)
+        target = f"R-hat <= {R_HAT_LIMIT} and ESS >= {record.ess_target:,.0f}"
+        if len(failing):
+            named = failing[:_NAMED]
+            worst = list(map(_with_figures, elements.names(named), r_hat[named], ess[named]))
+            cause = self._collapse or likely_cause(elements, failing, record.draw_count)
+            lines = [
+                f"Not converged: {len(failing):,} of {counted(len(elements), 'element')} fell "
+                f"short of {target}. Worst: {listed(worst)}.",
+                cause or _too_few(record, self.shortfall),
+            ]
+        elif self._collapse:
+            lines = [f"Not converged. {self._collapse}"]
+        elif self._too_divergent:
+            lines = [f"Not converged: over {DIVERGENCE_LIMIT:.0%} of the draws were divergent."]
+        else:
+            excused = np.flatnonzero(self._rare & (ess < record.ess_target))
+            lines = [f"Converged: {target}.", *_excused(elements, excused)]
+        if record.divergent_count:
+            lines.append(_divergences(record.divergent_count, record.divergences.size))
+        return "\n".join(map(printable, lines))
 
 
 def judged_figures(elements: Elements) -> tuple[Floats, Floats]:

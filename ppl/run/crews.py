@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
@@ -163,9 +164,10 @@ def submitted(
 
 
 def result_of(future: Any) -> Any:
+    killed = getattr(sys.modules.get("distributed"), "KilledWorker", BrokenExecutor)
     try:
         return future.result()
-    except (BrokenExecutor, CancelledError, OSError) as error:
+    except (BrokenExecutor, CancelledError, OSError, killed) as error:
         raise SamplingError(f"the executor lost a task: {error!r}") from error
 
 

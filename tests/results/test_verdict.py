@@ -134,3 +134,10 @@ def test_very_few_draws_never_converge(rng, chains, draws):
         assert not summary.converged
         assert 1 < summary.verdict.shortfall < np.inf
         assert "too few draws" in str(summary)
+
+
+def test_a_scale_that_only_underflow_stops(rng):
+    draws = rng.normal(size=SIZE) * np.exp(rng.uniform(-355, 0, SIZE))
+    found = verdict(quantity("x", draws))
+    assert not found.converged and "improper" in found.message
+    assert verdict(quantity("x", np.abs(draws))).converged
