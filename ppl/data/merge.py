@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ import numpy as np
 
 from ppl.data.dataset import Dataset
 from ppl.data.part import Array, Column, Part, notify
-from ppl.errors import DataError, suggest
+from ppl.errors import DataError, closest
 
 Wanted = Collection[str] | None
+_MOST_COMPARED = 20  # new labels, with the fitted ones
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,6 @@ def merge(parts: list[Part], known_labels: Mapping[str, Sequence[str]], wanted: 
     for name in dict.fromkeys(name for part in parts for name in part.columns):
         holders = [part for part in parts if name in part.columns]
         _share_codes(name, holders, known_labels.get(name), _is_used(name, wanted))
-        holders = [part for part in holders if name in part.columns]
         if key := _as_key(name, holders, _is_used(name, wanted)):
             keys.append(key)
     for part in parts:
@@ -66,24 +67,27 @@ def _name_row_names(part: Part, parts: list[Part]) -> None:
 def _share_codes(name: str, holders: list[Part], known: Sequence[str] | None, used: bool) -> None:
     """Recode the text columns called `name` with one table."""
     seen = {label for part in holders for label in part.columns[name].labels or ()}
-    labels = tuple(sorted(seen) if known is None else known)
+    new = sorted(seen.difference(known or ()))
     if used:
         _report_lookalikes(name, sorted(seen), holders[0].origin)
+    if used and new and known is not None:
+        _report_new(name, new, known, holders[0].origin)
     for part in holders:
-        column = part.columns[name]
-        if column.labels is None:
-            continue
-        if unseen := sorted(set(column.labels).difference(labels)):
-            error = DataError(
-                f"'{name}' has the label {unseen[0]!r}, which the fitted data did not have",
-                part.origin,
-                suggest(unseen[0], labels, "remove its rows, or fit again with them"),
+        if part.columns[name].labels is not None:
+            part.columns[name] = part.columns[name].recoded((*(known or ()), *new))
+
+
+def _report_new(name: str, new: list[str], known: Sequence[str], origin: str) -> None:
+    """A label that a fit lacks is a new group, unless it looks like a misspelling."""
+    for label in new[:_MOST_COMPARED]:
+        match = closest(label, known)
+        if match and re.findall(r"\d+", match) == re.findall(r"\d+", label):
+            raise DataError(
+                f"'{name}' has the label {label!r}, which the fitted data did not have",
+                origin,
+                f"did you mean '{match}'? A new group needs a label unlike the fitted ones",
             )
-            if used:
-                raise error
-            part.fail(name, error)
-        else:
-            part.columns[name] = column.recoded(labels)
+    notify(origin, f"each '{name}' that was not fitted, such as {new[0]!r}, is a new group")
 
 
 def _report_lookalikes(name: str, labels: list[str], origin: str) -> None:

@@ -27,7 +27,7 @@ def read(
 ) -> Dataset:
     """Read None, a dataset, a path, a mapping, a frame, or a list of these.
 
-    `known_labels` fixes the codes of text columns. `wanted` holds the names that the model
+    `known_labels` fixes the first codes of text columns. `wanted` holds the names that the model
     mentions, which settle the choice of a header row, a sheet or a join key.
     """
     return merge(_parts(data, wanted or (), _IN_MEMORY), known_labels or {}, wanted)

@@ -57,8 +57,8 @@ def test_new_covariates_use_the_saved_labels(model, fit, tmp_path):
     fit.save(tmp_path / "run.nc")
     simulation = model.simulate({"group": ["q", "q"], "x": [5, 0]}, fit=tmp_path / "run.nc", seed=1)
     assert_normal(simulation["y"], *exact_prediction(np.array([[0, 1, 0, 5], [0, 1, 0, 0]])))
-    with pytest.raises(ppl.DataError, match="label 's'"):
-        model.simulate({"group": ["s"], "x": [0]}, fit=fit)
+    with pytest.raises(ppl.DataError, match="label 'Q'"):
+        model.simulate({"group": ["Q"], "x": [0]}, fit=fit)
 
 
 def test_a_new_level_is_drawn_from_its_prior(model, fit):
@@ -128,3 +128,14 @@ def test_censored_times_are_replicated_with_their_indicators():
     chance = (5.5 / 7.5) ** 4  # E exp(-2r) under Gamma(4, 5.5)
     error = np.sqrt(chance * (1 - chance) / 1000)
     assert (abs(simulation["over"].mean(axis=0) - chance) < 4 * error).all()
+
+
+def test_labels_survive_in_predictions_for_some_groups_and_for_new_ones():
+    model = ppl.compile("a[1:max(g)] ~ Normal(0, 1); y ~ Normal(a[g], 1)")
+    data = {"g": ["ash", "elm", "oak"] * 2, "y": [1, 2, 3] * 2}
+    fit = model.sample(data, draws=50, seed=1, check=False, quiet=True)
+    some = model.simulate({"g": ["elm"]}, fit=fit, monitor=["a"], seed=1)
+    assert list(some.to_json()["parameters"]) == ["a[ash]", "a[elm]"]
+    with pytest.warns(ppl.Notice, match="new group"):
+        new = model.simulate({"g": ["birch"]}, fit=fit, seed=1)
+    assert abs(new.to_json()["parameters"]["a[birch]"]["mean"]) < 4 / 1000**0.5

@@ -95,3 +95,10 @@ def test_new_observations_from_a_few_groups(file, groups):
 def test_labels_that_look_alike_are_reported():
     with pytest.warns(Notice, match=r"both 'ANOKA' and 'Anoka\.'"):
         assert lists(read({"county": ["Anoka.", "ANOKA"]})) == {"county": [2, 1]}
+
+
+def test_a_new_label_follows_the_fitted_ones():
+    with pytest.warns(UserWarning, match="'Anoka', is a new group"):
+        dataset = read({"g": ["site2", "Anoka", "site1"]}, known_labels={"g": ("site1", "site3")})
+    assert dataset.labels["g"] == ("site1", "site3", "Anoka", "site2")
+    assert dataset.arrays["g"].tolist() == [4, 3, 1]
