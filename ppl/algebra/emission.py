@@ -20,6 +20,7 @@ from ppl.algebra.signs import is_nonnegative, is_whole
 from ppl.algebra.walking import Walker
 
 _LARGEST_UNROLLED_POWER = 16
+_STRANDS = 4
 
 
 def _scalars_first(join: Callable[..., jit.Value], values: Iterable[jit.Value]) -> jit.Value:
@@ -140,6 +141,9 @@ class Emitter(Walker[jit.Value]):
         return answer if isinstance(answer, jit.Value) else jit.real(answer)
 
     def _sum(self, terms: list[jit.Value]) -> jit.Value:
+        """A long sum runs in several strands, so that its additions overlap."""
+        if len(terms) > 3 * _STRANDS:
+            terms = [_scalars_first(operator.add, terms[k::_STRANDS]) for k in range(_STRANDS)]
         return _scalars_first(operator.add, terms)
 
     def _product(self, product: Expr) -> jit.Value:

@@ -6,7 +6,7 @@ reads a clock, so one model with one set of data always gets the same plan.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -22,27 +22,29 @@ from ppl.steps.joint import Joint
 from ppl.steps.machine import Machine
 
 _SEED = 20_270_104
-_WARMUP, _USUAL_WARMUP = 500, 1000
-_GLANCE = 4  # sweeps, which tell whether a longer warm-up is cheap
-_CHEAP = 4e4  # work a sweep
-_WATCHED = 64  # cells
+_GLANCE = 2  # sweeps, whose work says how long a trial can afford to warm up
+# (work a sweep that is not exceeded, sweeps of warm-up)
+_TRIAL_WARMUPS = ((4e5, 2000), (2e6, 500), (np.inf, 300))
+_WARMUPS = ((1e4, 4000), (2e4, 2000), (1e6, 1000), (np.inf, 400))
+_UNTRIED_WARMUP = 1000
+_WATCHED = 40  # cells
 _SWEEPS = (100, 2000)  # least and most, for one score
 _WORK = 2e7  # that a score may take beyond its least sweeps
-_COSTLY = 3e5  # work a sweep, above which a plan that mixes well has no rivals
-_GOOD_MIXING = 0.15
+_TRIFLING, _COSTLY = 5e3, 3e5  # work a sweep
+_GOOD_MIXING = 0.25
 _MARGIN = 1.5  # by which a later plan must win, since a short trial flatters one that mixes slowly
 
 
-def best_of(machine: Machine, plans: Iterable[Plan], starter: Starter) -> tuple[Sweeper, int]:
+def best_of(machine: Machine, plans: Iterator[Plan], starter: Starter) -> tuple[Sweeper, int]:
     """The best plan, and the warm-up for it: longer where sweeps are cheap, for a closer fit."""
-    remaining = iter(plans)
-    first = Sweeper(machine, next(remaining))
-    if not _choosing(first) and (second := next(remaining, None)) is None:
-        return first, _USUAL_WARMUP
-    rivals = remaining if _choosing(first) else chain([second], remaining)
+    first = Sweeper(machine, next(plans))
+    if not _choosing(first):
+        if (second := next(plans, None)) is None:
+            return first, _UNTRIED_WARMUP
+        plans = chain([second], plans)
     trials = [_Trial(first, starter)]
-    if trials[0].cost < _COSTLY or trials[0].mixing < _GOOD_MIXING:
-        trials += [_Trial(Sweeper(machine, plan), starter) for plan in rivals if plan]
+    while not (trials[-1].is_good_enough or trials[-1].is_instant) and (plan := next(plans, None)):
+        trials.append(_Trial(Sweeper(machine, plan), starter))
     best = max(trials, key=lambda trial: trial.score * (_MARGIN if trial is trials[0] else 1))
     if losers := [trial for trial in trials if trial is not best]:
         shares = (
@@ -51,7 +53,11 @@ def best_of(machine: Machine, plans: Iterable[Plan], starter: Starter) -> tuple[
         )
         verdict = f"Chosen in a trial, by effective draws for the work done: {'; '.join(shares)}."
         best.sweeper.plan = replace(best.sweeper.plan, verdict=verdict)
-    return best.sweeper, _USUAL_WARMUP * int(np.clip(_CHEAP // best.cost, 1, 4))
+    return best.sweeper, _affordable(_WARMUPS, best.cost)
+
+
+def _affordable(lengths: tuple[tuple[float, int], ...], cost: float) -> int:
+    return next(sweeps for most, sweeps in lengths if cost <= most)
 
 
 def _choosing(sweeper: Sweeper) -> list[Joint]:
@@ -79,22 +85,37 @@ class _Trial:
         self._record = machine.program.function(self._emit_record, jit.INT, jit.REALS)
         self._memory = memory = machine.program.memory(np.random.Generator(np.random.SFC64(_SEED)))
         starter.start(memory, {})
-        sweeper.warm_up(memory, 0, _GLANCE, _WARMUP)
-        total = _WARMUP * (4 if sweeper.work(memory) < 40 * _GLANCE * _CHEAP / 4 else 1)
+        sweeper.warm_up(memory, 0, _GLANCE, _UNTRIED_WARMUP)
+        total = _affordable(_TRIAL_WARMUPS, sweeper.work(memory) / _GLANCE)
         sweeper.warm_up(memory, _GLANCE, total, total)
         sweeper.end_warm_up(memory)
-        self.mixing, self.cost = self._measure()
+        self.mixing, self.cost = (0.0, 1.0) if _choosing(sweeper) else self._measure()
         for step in _choosing(sweeper):
-            for move in step.choices[1:]:
-                step.use(memory, move)
-                mixing, cost = self._measure()
-                if step.is_convincing(memory) and mixing / cost > self.score:
-                    step.move, self.mixing, self.cost = move, mixing, cost
-            step.use(memory, step.move)
+            self._choose(step)
+
+    def _choose(self, step: Joint) -> None:
+        for move in step.choices:
+            step.use(self._memory, move)
+            mixing, cost = self._measure()
+            if step.is_convincing(self._memory) and mixing / cost >= self.score:
+                step.move, self.mixing, self.cost = move, mixing, cost
+                if self.is_good_enough:
+                    break
+        step.use(self._memory, step.move)
 
     @property
     def score(self) -> float:
         return self.mixing / self.cost
+
+    @property
+    def is_good_enough(self) -> bool:
+        """Whether looking further would probably cost more than it saves."""
+        return self.mixing > _GOOD_MIXING and self.cost > _COSTLY
+
+    @property
+    def is_instant(self) -> bool:
+        """Whether a whole run would take less time than compiling another plan."""
+        return self.mixing > 2 * _GOOD_MIXING and self.cost < _TRIFLING
 
     def _emit_record(self, count: jit.Value, out: jit.Array) -> None:
         machine, cells = self.sweeper.machine, self._cells

@@ -36,7 +36,7 @@ class Part:
 
 class Blanket:
     """A unit is a row of `cells`: the cells that change together. Those in one batch share no
-    factor, so they are independent given the rest. Units are numbered in the order of their batches.
+    factor, so they are independent given the rest. Units are numbered batch by batch.
     """
 
     def __init__(self, graph: Graph, cells: Array, factors: Iterable[Factor] | None = None):

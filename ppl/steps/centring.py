@@ -137,7 +137,7 @@ class Chained(Shifted):
     def __init__(self, machine: Machine, draw: ScalarDraw, previous: Expr, terms: Terms):
         super().__init__(machine, draw)
         cells, before = draw.outputs[:, 0], draw.table.columns[previous]
-        self.linked = np.append(False, before[1:] == cells[:-1]).astype(int)
+        self.linked = np.r_[False, before[1:] == cells[:-1]].astype(int)
         self.factor, self.rest = terms[previous], terms.get(S.One, S.Zero)
         self.carry, self.running = (machine.scratch(self.size + 1) for _ in range(2))
 

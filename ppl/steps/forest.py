@@ -48,7 +48,7 @@ def _varies(factor: Factor) -> bool:
 class ForestSum(Layer):
     """Passes messages from the leaves to the roots, and draws from the roots down (Chib 1996).
 
-    All is on the log scale, so no evidence is too lopsided. What the upward pass leaves is, for each
+    All is on the log scale, so no evidence is too lopsided. The upward pass leaves, for each
     node, each state j of its parent and each state k but the last, the log odds of k against all
     later states. A root has its own odds in the rows of j = 0.
     """

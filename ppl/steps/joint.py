@@ -15,8 +15,10 @@ from ppl.steps.step import WINDOW_ENDS, Step
 from ppl.steps.target import Block, Target
 from ppl.steps.walker import Register, Walker
 
-MOST_FITTED = 40  # coordinates that one fitted proposal, or slices along every axis, can serve
-_CENTRING_WINDOWS = range(2, 6)
+MOST_FITTED = 64  # coordinates that one fitted proposal, or slices along every axis, can serve
+_MOST_OPENED = 24
+_SETTLED = 6  # From this window on, the coordinates stay as they are and draws accumulate.
+_CENTRING_WINDOWS = range(2, _SETTLED)
 _FEWEST_DRAWS = 5
 _LEAST_ACCEPTANCE = 0.1
 _AMPLE_ACCEPTANCE = 0.6
@@ -52,13 +54,16 @@ class Joint(Step):
 
     def __init__(self, block: Block, moves: tuple[Move, ...], why: str, others: Array):
         self.block, self.moves, self.move, self._why = block, moves, moves[0], why
-        self.choices = moves if len(moves) > 1 else ()
+        # The cheapest sweeps come first, so that a costly trial can stop early.
+        self.choices = (
+            (*sorted(moves[1:], key=lambda move: move.gradients), moves[0]) if moves[1:] else ()
+        )
         self.cells, self.parts = block.cells, block.layers
         self._alone = not (block.reads & others).any()
         self._lazy = block.layers if self._alone else ()
         self.deferred = np.concatenate([np.zeros(0, int), *(layer.cells for layer in self._lazy)])
         # Slices find the scale of a small block at once, however far out it starts.
-        self._opening = SLICE if block.size <= MOST_FITTED and moves[0] is not SLICE else moves[0]
+        self._opening = SLICE if block.size <= _MOST_OPENED else moves[0]
         self._emitted = list(dict.fromkeys([self._opening, *moves]))
 
     @property
@@ -148,7 +153,7 @@ class Joint(Step):
 
     def tune(self, memory: jit.Memory, window: int) -> None:
         metric, last = self.walker.metric, window == len(WINDOW_ENDS) - 1
-        draws, gradients = metric.forget(memory)
+        draws, gradients = metric.recall(memory, forget=window < _SETTLED)
         working = self.proposals.acceptance(memory) >= _LEAST_ACCEPTANCE
         enough = len(draws) >= _FEWEST_DRAWS
         known = len(draws) >= 2 * self.block.size + 20 or self.move.gradients
@@ -161,9 +166,9 @@ class Joint(Step):
         if refit:
             fresh = self.target.shifted_size if recentre else 0
             lengths = metric.fit(
-                memory, draws, gradients if self._gradients else None, fresh, window >= 6
+                memory, draws, gradients if self._gradients else None, fresh, window >= _SETTLED
             )
             self.proposals.fit(memory, lengths)
         if self.hamiltonian is not None:
-            self.hamiltonian.tune(memory, window >= 6, refit, len(draws))
+            self.hamiltonian.tune(memory, window >= _SETTLED, refit, len(draws))
         self.use(memory, move)

@@ -21,7 +21,7 @@ class Layer(Step):
     differentiable = True
 
     def remaining(self, factors: list[Factor]) -> list[Factor]:
-        """The factors that, with `integrate`, make up the marginal density of the other unknowns."""
+        """The factors that, with `integrate`, make up the other unknowns' marginal density."""
         return factors
 
     def integrate(self, machine: Machine) -> jit.Operand:

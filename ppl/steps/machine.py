@@ -20,6 +20,8 @@ from ppl.symbolic.layers import Layered
 
 VALUE, LOG, LOG1M = range(3)
 _FEWEST_VECTOR_ROWS = 3
+_FEWEST_TILED = 10  # columns
+_CACHED = 100_000  # numbers that fit in a core's own cache
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Machine:
         self.value, self.sizes = self.planes[VALUE], tuple(map(len, fills))
         self._status = self.program.buffer(4)
         self._columns: dict[Any, tuple[Any, Callable[[jit.Value], jit.Value]]] = {}
+        self._tiles: dict[tuple[int, ...], tuple[list[Array], jit.Array]] = {}
         self._functions: dict[Any, jit.Function] = {}
 
     # One number each: warm-up sweeps done (-1 afterwards), divergences, whether an audit failed.
@@ -144,13 +147,55 @@ class Machine:
 
     @contextmanager
     def each(self, table: Table, extent: Extent | None = None) -> Iterator[Row]:
-        if extent is not None or not isinstance(table, Layered):
-            with self.rows(extent or self.whole(table.rows)) as number:
-                yield Row(self, table, number)
-            return
+        wide = [c for c in table.columns.values() if c.ndim and c.dtype.kind == "f"]
+        if extent is None and isinstance(table, Layered):
+            loop = self._by_layer(table)
+        elif extent is None and len(wide) >= _FEWEST_TILED and table.rows * len(wide) > _CACHED:
+            loop = self._by_tile(table, wide)
+        else:
+            loop = self._by_row(table, extent or self.whole(table.rows))
+        with loop as row:
+            yield row
+
+    @contextmanager
+    def _by_row(self, table: Table, extent: Extent) -> Iterator[Row]:
+        with self.rows(extent) as number:
+            yield Row(self, table, number)
+
+    @contextmanager
+    def _by_layer(self, table: Layered) -> Iterator[Row]:
+        """Within a layer, a column that is constant or consecutive needs no gather."""
+
+        def shortcut(values: Array) -> jit.Value | None:
+            layers = values.reshape(-1, table.period)
+            if (layers == layers[:, :1]).all():
+                return self.column(layers[:, 0], layer)
+            consecutive = values.dtype.kind == "i" and (np.diff(layers) == 1).all()
+            return place + self.column(layers[:, 0], layer) if consecutive else None
+
         period = self.count(table.period)
         with jit.loop(self.count(table.rows // table.period)) as layer, jit.lanes(period) as place:
-            yield Row(self, table, place + layer * period, (layer, place))
+            yield Row(self, table, place + layer * period, shortcut)
+
+    @contextmanager
+    def _by_tile(self, table: Table, columns: list[Array]) -> Iterator[Row]:
+        """Many long columns are interleaved, because memory serves one stream much faster."""
+        tiles, width = -(-table.rows // jit.WIDTH), jit.WIDTH
+        places = {id(column): k for k, column in enumerate({id(c): c for c in columns}.values())}
+        if (key := tuple(places)) not in self._tiles:
+            packed = np.zeros((tiles, len(places), width))
+            for column in columns:
+                packed[:, places[id(column)]] = np.resize(column, (tiles, width))
+            self._tiles[key] = columns, self.program.constant(packed)
+
+        def shortcut(values: Array) -> jit.Value | None:
+            if id(values) not in places:
+                return None
+            return self._tiles[key][1][lane + (tile * len(places) + places[id(values)]) * width]
+
+        with jit.loop(self.count(tiles)) as tile:
+            with jit.lanes(jit.minimum(self.count(table.rows) - tile * width, width)) as lane:
+                yield Row(self, table, lane + tile * width, shortcut)
 
     def copy_out(self, cells: Array, out: jit.Array) -> None:
         if len(cells):
@@ -173,29 +218,23 @@ class Row(Emitter):
         machine: Machine,
         table: Table,
         number: jit.Value,
-        within: tuple[jit.Value, jit.Value] | None = None,
+        shortcut: Callable[[Array], jit.Value | None] = lambda _: None,
     ):
-        """`within` is the layer of a layered table, and the place in it."""
+        """`shortcut` may know a faster way to a column's entry than by the row's number."""
         super().__init__(self._leaf)
-        self.machine, self.table, self.number, self.within = machine, table, number, within
+        self.machine, self.table, self.number, self.shortcut = machine, table, number, shortcut
         self.given: dict[Expr, jit.Value] = {}
 
     def supposing(self, given: dict[Expr, jit.Value]) -> Row:
         """The same row, in which some leaves have other values."""
-        other = Row(self.machine, self.table, self.number, self.within)
+        other = Row(self.machine, self.table, self.number, self.shortcut)
         other.given = self.given | given
         other.values |= other.given
         return other
 
     def column(self, values: Array) -> jit.Value:
-        """Within a layer, a column that is constant or consecutive needs no gather."""
-        if self.within and isinstance(self.table, Layered) and values.ndim:
-            (layer, place), layers = self.within, values.reshape(-1, self.table.period)
-            if (layers == layers[:, :1]).all():
-                return self.machine.column(layers[:, 0], layer)
-            if values.dtype.kind == "i" and (np.diff(layers) == 1).all():
-                return place + self.machine.column(layers[:, 0], layer)
-        return self.machine.column(values, self.number)
+        entry = self.shortcut(values) if values.ndim else None
+        return self.machine.column(values, self.number) if entry is None else entry
 
     def address(self, read: Expr) -> jit.Value:
         """A leaf's entry: the cell for a read, and the number for a column."""

@@ -9,7 +9,7 @@ from ppl.graph.rows import Array
 from ppl.steps.machine import Machine
 from ppl.steps.skew import Skew
 
-_DENSE = 48  # coordinates: up to this, every direction is fitted
+_DENSE = 64  # coordinates: up to this, every direction is fitted
 _LOW_RANK = 24
 _ABREAST = 4
 _NOTABLE = 2.0  # In a large block, a direction's variance must be off by this factor.
@@ -85,20 +85,24 @@ class Metric:
         jit.copy(gradient, self.history.at(place + self.every.stop), self.every.stop)
         self.counts[1] += 1
 
-    def forget(self, memory: jit.Memory) -> tuple[Array, Array]:
-        """The window's draws and their gradients."""
+    def recall(self, memory: jit.Memory, forget: bool) -> tuple[Array, Array]:
+        """The latest draws and their gradients."""
         counts = memory[self.counts]
         kept = memory[self.history].reshape(self.capacity, 2, -1)[: counts[1]]
-        counts[1] = 0
+        counts[1] *= not forget
         kept = kept[np.isfinite(kept).all(axis=(1, 2))]
         return kept[:, 0], kept[:, 1]
 
     def fit(
         self, memory: jit.Memory, draws: Array, gradients: Array | None, fresh: int, thorough: bool
     ) -> Array:
-        """The first `fresh` coordinates are newly defined, to be standard normal. A large block
-        gets directions only if `thorough`. Returns the squared length of each draw under the new map."""
-        self.skew.fit(memory, draws, gradients)
+        """Returns the squared length of each draw under the new map.
+
+        The first `fresh` coordinates are newly defined, to be standard normal. Only a `thorough`
+        fit removes skew, and gives a large block directions.
+        """
+        if thorough:
+            self.skew.fit(memory, draws, gradients)
         centre, scale = memory[self.centre], memory[self.scale]
         with np.errstate(all="ignore"):
             spread = draws.std(axis=0)
@@ -114,7 +118,7 @@ class Metric:
                 g[:, :fresh] = 0.0
         large = self.size > _DENSE
         if not large:
-            variances, directions = _spectrum(x, g, 1e-9 if len(x) > 2 * self.size else 0.05)
+            variances, directions = _spectrum(x, g, _ridge(x, g))
         elif thorough and g is not None:
             variances, directions = _notable_spectrum(x, g, self.most)
         else:
@@ -130,6 +134,14 @@ class Metric:
             x -= shift
         whitened = x - (x @ directions.T * stretch / (1 + stretch)) @ directions
         return (whitened**2).sum(axis=1)
+
+
+def _ridge(x: Array, g: Array | None) -> float:
+    """Keeps a chain that has hardly moved from flattening its covariance, and moving less still."""
+    moves, size = 1 + np.count_nonzero(np.diff(x[:, -1])), x.shape[1]
+    if g is None:
+        return min(1.0, 2 * size / moves) ** 2
+    return 1e-9 if moves > 2 * size else 0.05
 
 
 def _spectrum(x: Array, g: Array | None, ridge: float) -> tuple[Array, Array]:

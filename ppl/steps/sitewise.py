@@ -1,4 +1,4 @@
-"""What Metropolis and slice updates of single unknowns share: trying values, and taking them back."""
+"""What Metropolis and slice updates of single unknowns share: trying values, and undoing that."""
 
 from __future__ import annotations
 

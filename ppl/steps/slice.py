@@ -14,9 +14,10 @@ _MOST_SHRINKS = 200
 
 
 class Slice(Step):
-    """Shrinks an interval that is placed at random around the present value (Neal 2003, Ann.
-    Statist. 31(3)). It does not step out: the width is tuned in warm-up to several times the slice's,
-    and shrinking halves an excess at each try. A whole number k stands for the interval [k, k + 1).
+    """Shrinks an interval that is placed at random around the present value (Neal 2003).
+
+    It does not step out: warm-up tunes the width to several times the slice's, and each try halves
+    the excess. A whole number k stands for the interval [k, k + 1).
     """
 
     kind = "slice"

@@ -88,7 +88,7 @@ class Elimination:
     def slots(self, row: Array, column: Array) -> Array:
         """Where entries of the original matrix lie."""
         size = len(self.order)
-        position = np.append(np.argsort(self.order), size)
+        position = np.r_[np.argsort(self.order), size]
         row, column = (
             np.maximum(position[row], position[column]),
             np.minimum(position[row], position[column]),

@@ -112,6 +112,7 @@ def jointly_gaussian(graph: Graph, groups: Iterable[Array]) -> Array:
         if ranges.open[cells].all()
         and np.isinf([ranges.low[cells], ranges.high[cells]]).all()
         and graph.moved_by(cells).sum() == len(cells)
+        and graph.factors_reading(graph.mask(cells))
     ]
     every = np.concatenate([np.zeros(0, int), *eligible])
     if fits(every, graph.mask(every)):
