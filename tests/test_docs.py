@@ -45,8 +45,8 @@ def assert_shown(shown, printed):
 
     Two means of 1,000 effective draws differ by 4.5 standard errors at a fifth of the sd.
     """
-    rows = {tuple(re.sub(NUMBER, "", line).split()): line for line in printed.splitlines()}
-    by_label = {line.split()[0]: line for line in printed.splitlines() if line.strip()}
+    rows = {tuple(re.sub(NUMBER, "", line).split()) for line in printed.splitlines()}
+    by_label = {line.split()[0]: line for line in printed.splitlines()[::-1] if line.strip()}
     for line in filter(None, shown.replace("...\n", "").splitlines()):
         assert tuple(re.sub(NUMBER, "", line).split()) in rows
         label, mean, sd, *_ = line.split()
