@@ -15,4 +15,5 @@ class Plan:
     graph: Graph
     steps: tuple[Step, ...]
     name: str
+    last_resort: bool = False  # worth a trial only if the plans before it mix badly
     verdict: str = ""  # how it fared against other plans

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,11 +36,15 @@ def prepare(graph: Graph, forced: Forced) -> tuple[Graph, Graph]:
 
 def candidates(graph: Graph, working: Graph, forced: Forced) -> Iterator[Plan]:
     planner = _Planner(working, forced_steps(working, forced))
-    for name, steps in planner.outlines():
-        yield Plan(graph, blocks.finished(working, [*planner.given, *steps, *planner.tied]), name)
+    for name, steps, last_resort in planner.outlines():
+        every = blocks.finished(working, [*planner.given, *steps, *planner.tied])
+        yield Plan(graph, every, name, last_resort)
 
 
-Outline = tuple[str, list[Step | Draft]]
+class Outline(NamedTuple):
+    name: str
+    steps: list[Step | Draft]
+    last_resort: bool = False
 
 
 class _Planner:
@@ -57,43 +62,36 @@ class _Planner:
     def singles(self) -> list[Step]:
         return nodewise(self.graph, self.mask)
 
-    def _others(self, taken: Array) -> list[Step]:
-        left = self.mask & ~self.graph.mask(taken)
-        if "singles" in vars(self) and all(len({*left[step.cells]}) == 1 for step in self.singles):
-            return [step for step in self.singles if left[step.cells[0]]]
-        return nodewise(self.graph, left)
+    def _singles_but(self, taken: Array) -> list[Step]:
+        return nodewise(self.graph, self.mask & ~self.graph.mask(taken))
 
     def outlines(self) -> Iterator[Outline]:
-        """A Gaussian block that leaves nothing continuous over needs no gradient plan beside it."""
+        """Plans are worked out only as the trial asks for them."""
+        count = self.continuous.sum()
         gaussian = blocks.gaussian_block(self.graph, self.continuous)
-        collapsed = gaussian and self._collapsed(gaussian)
-        complete = (
-            collapsed is not None
-            and not self.forests
-            and len(collapsed.cells) == self.continuous.sum()
-        )
-        alternatives = 0
-        if collapsed is not None and (complete or 2 * len(collapsed.cells) > self.continuous.sum()):
-            alternatives += 1
-            yield "Gaussian block", [collapsed, *self._conditional(collapsed.cells)]
+        collapsed = self._collapsed(gaussian) if gaussian else None
+        blocked = collapsed is not None and 2 * len(collapsed.cells) > count
+        if collapsed is not None and blocked:
+            yield Outline("Gaussian block", [collapsed, *self._gibbs_and_block(collapsed.cells)])
+        # A collapsed block that leaves nothing over needs no gradients.
+        complete = collapsed is not None and len(collapsed.cells) == count and not self.forests
         if not complete and (joint := self._marginal()):
-            alternatives += 1
-            yield "all continuous unknowns together", [joint, *self._others(joint.cells)]
-        if alternatives and self._is_sprawling():
-            return
-        exact = [step for step in self.singles if step.kind == "gibbs"]
-        inexact = self.continuous & ~self.graph.mask(cells_of(exact))
-        if not alternatives or not inexact.any():
-            yield "node by node", [*self.forests, *self.singles]
-        elif not complete and (self.forests or self.mask.sum() > 3 * inexact.sum()):
-            yield "Gibbs steps and a block", self._conditional(np.zeros(0, int))
-        elif self._has_walls():
-            yield "node by node", [*self.forests, *self.singles]
-        if gaussian is not None and not complete and not inexact.any():
-            yield (
-                "Gaussian block, then node by node",
-                [gaussian, *self._conditional(gaussian.cells)],
+            blocked = True
+            yield Outline(
+                "all continuous unknowns together", [joint, *self._singles_but(joint.cells)]
             )
+        if blocked and self._is_sprawling:
+            return
+        exact = cells_of(step for step in self.singles if step.kind == "gibbs")
+        inexact = np.count_nonzero(self.continuous & ~self.graph.mask(exact))
+        if inexact and not complete and (self.forests or self.mask.sum() > 3 * inexact):
+            yield Outline("Gibbs steps and a block", self._gibbs_and_block(exact[:0]))
+        if gaussian is not None and not complete and not inexact:
+            yield Outline(
+                "Gaussian block and Gibbs steps", [gaussian, *self._gibbs_and_block(gaussian.cells)]
+            )
+        promising = not blocked or not inexact or self._has_walls()
+        yield Outline("node by node", [*self.forests, *self.singles], not promising)
 
     def _collapsed(self, gaussian: Layer) -> Step | Draft | None:
         """The block, integrated out while the unknowns that shape it move, if those are few."""
@@ -111,8 +109,8 @@ class _Planner:
 
     def _marginal(self) -> Draft | None:
         graph = self.graph
-        layers = self.forests
-        if not self._is_sprawling():
+        layers = list(self.forests)
+        if not self._is_sprawling:
             free = (step for step in self.singles if self.continuous[step.cells].all())
             layers = [*layers, *blocks.conjugate_layers(graph, free, layers)]
         cells = np.flatnonzero(self.continuous & ~graph.mask(cells_of(layers)))
@@ -121,9 +119,9 @@ class _Planner:
         why = "the layer below them is integrated out" if layers else "they are correlated"
         return blocks.draft(Block(graph, cells, layers), why)
 
-    def _conditional(self, taken: Array) -> list[Step | Draft]:
-        """Exact steps where there are any, and one block of the continuous unknowns that have none."""
-        steps = self._others(taken)
+    def _gibbs_and_block(self, taken: Array) -> list[Step | Draft]:
+        """Exact steps where there are any, and one block of the other continuous unknowns."""
+        steps = self._singles_but(taken)
         loose = [s for s in steps if s.kind != "gibbs" and self.continuous[s.cells].all()]
         joint = loose and blocks.draft(
             Block(self.graph, cells_of(loose)), "they have no known conditional"
@@ -132,6 +130,7 @@ class _Planner:
             return [*self.forests, *steps]
         return [*self.forests, *(step for step in steps if step not in loose), joint]
 
+    @cached_property
     def _is_sprawling(self) -> bool:
         """Whether many statements share long formulas, which each single step would repeat."""
         graph = self.graph

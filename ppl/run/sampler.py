@@ -29,7 +29,7 @@ class Recorder:
 
 
 class Sampler:
-    """`forced` gives a kind of step to groups of variables. `checked` bounds-checks all accesses."""
+    """`forced` gives kinds of step to groups of variables. `checked` bounds-checks accesses."""
 
     def __init__(self, graph: Graph, forced: Forced | None = None, checked: bool = False):
         self.graph, working = prepare(graph, forced or {})

@@ -1,7 +1,7 @@
 """Chooses among plans, and among a block's moves, by trying them on one chain.
 
-The score is effective draws for each unit of counted work. The trial has a seed of its own and never
-reads a clock, so one model with one set of data always gets the same plan.
+The score is effective draws for each unit of counted work. The trial has a seed of its own and
+never reads a clock, so one model with one set of data always gets the same plan.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _WATCHED = 40  # cells
 _SWEEPS = (100, 2000)  # least and most, for one score
 _WORK = 2e7  # that a score may take beyond its least sweeps
 _TRIFLING, _COSTLY = 5e3, 3e5  # work a sweep
-_GOOD_MIXING = 0.25
+_POOR_MIXING, _GOOD_MIXING = 0.03, 0.25
 _MARGIN = 1.5  # by which a later plan must win, since a short trial flatters one that mixes slowly
 
 
@@ -44,7 +44,8 @@ def best_of(machine: Machine, plans: Iterator[Plan], starter: Starter) -> tuple[
         plans = chain([second], plans)
     trials = [_Trial(first, starter)]
     while not (trials[-1].is_good_enough or trials[-1].is_instant) and (plan := next(plans, None)):
-        trials.append(_Trial(Sweeper(machine, plan), starter))
+        if not plan.last_resort or max(trial.mixing for trial in trials) < _POOR_MIXING:
+            trials.append(_Trial(Sweeper(machine, plan), starter))
     best = max(trials, key=lambda trial: trial.score * (_MARGIN if trial is trials[0] else 1))
     if losers := [trial for trial in trials if trial is not best]:
         shares = (
@@ -77,7 +78,7 @@ def _watched(machine: Machine) -> Array:
 
 
 class _Trial:
-    """`mixing` is effective draws a sweep, for the slowest watched cell, and `cost` work a sweep."""
+    """`mixing` is effective draws a sweep for the slowest watched cell, `cost` work a sweep."""
 
     def __init__(self, sweeper: Sweeper, starter: Starter):
         self.sweeper, machine = sweeper, sweeper.machine

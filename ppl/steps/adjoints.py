@@ -99,9 +99,12 @@ class Adjoints:
         assert definition.routine.pull_back is not None
         slopes = machine.scratch(definition.inputs.shape[1])
         jit.fill(slopes, definition.inputs.shape[1], 0.0)
-        ends = (gather(machine, cells, unit) for cells in (definition.inputs, definition.outputs))
+        argument = gather(machine, definition.inputs, unit)
+        result = gather(machine, definition.outputs, unit)
         seeds, side = gather(machine, definition.outputs, unit, sums), definition.side
-        definition.routine.pull_back(*ends, seeds, slopes, workspace(machine, side), side)
+        definition.routine.pull_back(
+            argument, result, seeds, slopes, workspace(machine, side), side
+        )
         with elements(machine, definition.outputs, unit) as (_, cell):
             sums[cell] = 0.0
         with elements(machine, definition.inputs, unit) as (k, cell):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -154,6 +155,10 @@ class Blanket:
         return machine.program.function(body, jit.INT)
 
 
+def _log_density(factor: Factor, row: Row) -> list[jit.Value]:
+    return [row.log_density(factor)]
+
+
 class Conditionals:
     """Native functions of a batch. `evaluate` leaves each unit's conditional log density, up to a
     constant, in `log_density`, after bringing computed cells up to date as `refresh` does."""
@@ -167,12 +172,7 @@ class Conditionals:
             with machine.rows(blanket.batches.extent(machine, batch)) as unit:
                 self.log_density[unit] = 0.0
             for part in blanket.parts():
-                blanket.accumulate(
-                    machine,
-                    part,
-                    batch,
-                    lambda row, f=part.factor: [row.log_density(f)],
-                    [self.log_density],
-                )
+                terms = partial(_log_density, part.factor)
+                blanket.accumulate(machine, part, batch, terms, [self.log_density])
 
         self.evaluate = machine.program.function(body, jit.INT)

@@ -6,11 +6,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from sympy import S
+from sympy import Expr, S
 
 from ppl import jit
 from ppl.errors import Error, SamplingError
-from ppl.graph import Definition, Factor, Graph, cells_read, reads
+from ppl.graph import Definition, Factor, Graph, Table, cells_read, reads
 from ppl.graph.arrows import Arrows
 from ppl.graph.rows import Array, at, full
 from ppl.steps.computing import compute
@@ -50,18 +50,18 @@ class Completion:
             machine.fault.add(0, failures.value)
 
     def error(self, state: Array) -> Error:
+        def failing(table: Table, holds: Expr) -> list[int]:
+            return np.flatnonzero(full(table.evaluate(holds, state) == 0, table.rows)).tolist()
+
         for guard in self.graph.guards:
-            for row in np.flatnonzero(
-                full(guard.table.evaluate(guard.holds, state) == 0, guard.table.rows)
-            ):
-                return guard.error(row, "was", at(guard.table.evaluate(guard.index, state), row))
+            for row in failing(guard.table, guard.holds):
+                index = at(guard.table.evaluate(guard.index, state), row)
+                return guard.error(row, "was", float(index))
         failures = [
             (self.graph.rank[audit.owners[row]], audit, row, check)
             for audit in self.audits
             for check in audit.checks
-            for row in np.flatnonzero(
-                full(audit.table.evaluate(check.holds, state) == 0, len(audit))
-            )
+            for row in failing(audit.table, check.holds)
         ]
         _, audit, row, check = min(failures, key=lambda failure: failure[0])
         error = self.graph.failure(audit, row, check, state, SamplingError)

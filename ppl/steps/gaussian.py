@@ -38,7 +38,9 @@ class GaussianBlock(Layer):
     @staticmethod
     def applies(graph: Graph, cells: Array) -> GaussianBlock | Refusal:
         gaussian = gaussian_of(graph, cells)
-        elimination = gaussian and Elimination.of(len(cells), gaussian.row, gaussian.column)
+        elimination = (
+            Elimination.of(len(cells), gaussian.row, gaussian.column) if gaussian else None
+        )
         if gaussian is None or elimination is None:
             return Refusal("their precision matrix is too large to factorise")
         return GaussianBlock(gaussian, elimination)

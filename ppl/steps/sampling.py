@@ -12,7 +12,7 @@ from ppl.steps.machine import Extent
 
 def fill(kind: Callable[[jit.Array, jit.Operand], None], array: jit.Array, extent: Extent) -> None:
     """Draw random numbers into the places of an extent, for a vector loop to use."""
-    kind(array.at(extent.start), extent.stop - extent.start)
+    kind(array.at(extent.start), jit.integer(extent.stop) - extent.start)
 
 
 def or_impossible(log_density: jit.Value) -> jit.Value:

@@ -22,7 +22,7 @@ def shape_of(graph: Graph, cells: Array) -> Array:
     """A code that cells share if one formula serves their bounds."""
     low, high = graph.ranges.low[cells], graph.ranges.high[cells]
     facts = (np.isfinite(low), low >= 0, low == 0, np.isfinite(high), high <= 1, high == 1)
-    return sum(fact * 2**k for k, fact in enumerate(facts))
+    return 2 ** np.arange(len(facts)) @ np.array(facts)
 
 
 def by_shape(graph: Graph, cells: Array) -> list[Array]:
@@ -47,7 +47,7 @@ class Scale:
     def of(graph: Graph, cells: Array) -> Scale:
         table = Table(len(cells))
         lows, highs = graph.ranges.low[cells], graph.ranges.high[cells]
-        x = table.add(Read, "x", cells, **{"positive" if lows[0] >= 0 else "real": True})
+        x = table.add(Read, "x", cells, None, **{"positive" if lows[0] >= 0 else "real": True})
         low = S.Zero if lows[0] == 0 else table.known("low", lows)
         high = S.One if highs[0] == 1 else table.known("high", highs)
         below, above = np.isfinite(lows[0]), np.isfinite(highs[0])

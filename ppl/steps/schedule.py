@@ -22,7 +22,7 @@ class Batches:
     def __init__(self, batch: Array, count: int, index: Array | None = None):
         self.count, self.rows, self.index = count, len(batch), index
         self.starts = offsets_of(np.bincount(batch, minlength=count))
-        self.typical = self.rows / max(1, np.count_nonzero(np.diff(self.starts)))
+        self.typical = self.rows / max(1, int(np.count_nonzero(np.diff(self.starts))))
 
     def extent(self, machine: Machine, batch: jit.Value) -> Extent:
         index = None if self.index is None else machine.program.constant(self.index)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ppl import jit
@@ -102,7 +105,7 @@ def _nonlinearity(options: Array, slopes: Array) -> Array:
     return 1 - (t * g).sum(axis=1) ** 2 / ((t * t).sum(axis=1) * (g * g).sum(axis=1))
 
 
-def _straightened(standard, lean, sqrt):  # type: ignore[no-untyped-def]
+def _straightened(standard: Any, lean: Any, sqrt: Callable[[Any], Any]) -> Any:
     """t, from (u - pivot)/width: for arrays and for staged values alike."""
     v, shrink = standard + lean, 1 - lean * lean
     return (v - lean * sqrt(v * v + shrink)) / shrink

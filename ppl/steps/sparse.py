@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csc_array, diags_array
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from ppl import jit
 from ppl.graph.rows import Array, offsets_of, repeat
@@ -16,7 +16,7 @@ _MOST_UPDATES = 6_000_000
 _MOST_ORDERED = 250_000  # unknowns
 
 
-def _superlu(pattern: csc_array, ordering: str):  # type: ignore[no-untyped-def]
+def _superlu(pattern: csc_array, ordering: str) -> SuperLU:
     """Factorise a graph's Laplacian, in which no entry cancels."""
     matrix = (diags_array(pattern.sum(axis=0) + 1e-9) - pattern).tocsc()
     return splu(matrix, ordering, diag_pivot_thresh=0, options={"SymmetricMode": True})

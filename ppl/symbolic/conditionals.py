@@ -9,7 +9,19 @@ import numpy as np
 from sympy import Expr, S
 
 from ppl.algebra import And, Less, LessEqual, pretty
-from ppl.graph import Factor, Graph, Leaf, Pick, Read, Table, leaves, nodes, reads, rewrite
+from ppl.graph import (
+    Factor,
+    Graph,
+    Leaf,
+    Pick,
+    Read,
+    Table,
+    leaves,
+    nodes,
+    reads,
+    rewrite,
+    rows_reading,
+)
 from ppl.graph.rows import Array, classes, distinct, full
 from ppl.symbolic.families import Family, X, recognise
 from ppl.symbolic.statistics import Splitter
@@ -242,12 +254,7 @@ def by_membership(factor: Factor, mask: Array) -> Iterator[tuple[Factor, list[Ex
     """The rows that read the mask, in parts in which the same leaves do, and those leaves."""
     for part in unaliased(factor, mask):
         found = touching(part, mask)
-        inside = [
-            full(
-                mask[entries(part.table, read)].any(axis=1)[_group_of(part.table, read)], len(part)
-            )
-            for read in found
-        ]
+        inside = [_rows_inside(part.table, read, mask) for read in found]
         for rows in classes(distinct(inside, len(part))[1]):
             if members := [
                 read for read, rows_in in zip(found, inside, strict=True) if rows_in[rows[0]]
@@ -255,8 +262,8 @@ def by_membership(factor: Factor, mask: Array) -> Iterator[tuple[Factor, list[Ex
                 yield (part if len(rows) == len(part) else part.take(rows)), members
 
 
-def _group_of(table: Table, read: Expr) -> Array | slice:
-    return table.columns[source_of(read)] if isinstance(read, Pick) else slice(None)
+def _rows_inside(table: Table, read: Expr, mask: Array) -> Array:
+    return rows_reading([table.link(source_of(read))], table.rows, mask)
 
 
 def without(factors: Iterable[Factor], mask: Array) -> Iterator[Factor]:
@@ -264,6 +271,6 @@ def without(factors: Iterable[Factor], mask: Array) -> Iterator[Factor]:
     for factor in factors:
         rows = np.ones(len(factor), bool)
         for read in touching(factor, mask):
-            rows &= ~mask[entries(factor.table, read)].any(axis=1)[_group_of(factor.table, read)]
+            rows &= ~_rows_inside(factor.table, read, mask)
         if rows.any():
             yield factor.where(rows)

@@ -1,6 +1,6 @@
 """Finds finite unknowns whose factors join them at most in pairs, and without loops.
 
-Mixture labels, hidden Markov chains and the states of capture-recapture models are all of this kind.
+Mixture labels, hidden Markov chains and capture-recapture states are all of this kind.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 from sympy import Expr
 
@@ -19,6 +19,7 @@ from ppl.symbolic.conditionals import by_membership, cell_reads, entries, substi
 from ppl.symbolic.layers import layered
 
 _MOST_STATES = 200
+_MOST_SEPARATED = 8  # reads in one factor, beyond which its rows are not examined one by one
 _MOST_WEIGHTS = 40_000_000
 
 
@@ -79,16 +80,16 @@ def forests(graph: Graph, mask: Array) -> Iterator[Forest]:
             yield _forest(graph, cells[chosen], among, int(count))
 
 
-def _adjacency(graph: Graph, mask: Array):  # type: ignore[no-untyped-def]
+def _adjacency(graph: Graph, mask: Array) -> tuple[Array, csr_array, Array]:
     """The cells, who shares a row with whom, and who is read in a way that cannot be summed."""
     cells, node = np.flatnonzero(mask), np.cumsum(mask) - 1
     tangled = mask & graph.formulas.upstream(np.flatnonzero(graph.live))
     tangled |= mask & (np.bincount(graph.lead)[graph.lead] > 1)
     pairs = [np.zeros((2, 0), int)]
     for whole in graph.factors_reading(mask):
-        found = touching(whole, mask)
-        crowded = len(found) > 8
-        for factor, found in [(whole, found)] if crowded else by_membership(whole, mask):
+        every = touching(whole, mask)
+        crowded = len(every) > _MOST_SEPARATED
+        for factor, found in [(whole, every)] if crowded else by_membership(whole, mask):
             if len(found) > 2 or any(isinstance(read, Pick) for read in found):
                 for read in found:
                     tangled[entries(factor.table, read)] = True
@@ -101,7 +102,7 @@ def _adjacency(graph: Graph, mask: Array):  # type: ignore[no-untyped-def]
     return cells, (adjacency + adjacency.T).tocsr(), tangled[cells]
 
 
-def _rooted(adjacency) -> tuple[Array, Array, Array]:  # type: ignore[no-untyped-def]
+def _rooted(adjacency: csr_array) -> tuple[Array, Array, Array]:
     """Each node's tree, parent (-1 for a root) and depth. A path is rooted at its first end."""
     _, tree = connected_components(adjacency, directed=False)
     by_preference = np.lexsort((np.diff(adjacency.indptr) > 1, tree))
@@ -168,19 +169,19 @@ def _potentials(graph: Graph, cells: Array, parent: Array) -> Iterator[Potential
                 )
 
 
-def _forest(graph: Graph, cells: Array, adjacency, states: int) -> Forest:  # type: ignore[no-untyped-def]
+def _forest(graph: Graph, cells: Array, adjacency: csr_array, states: int) -> Forest:
     tree, parent, depth = _rooted(adjacency)
     potentials = list(_potentials(graph, cells, parent))
     counts = graph.ranges.high[cells] - graph.ranges.low[cells]
     signatures = [_scrambled(counts), np.zeros(len(cells), np.uint64)]  # of each node, and its edge
-    for number, potential in enumerate(potentials):
+    for serial, potential in enumerate(potentials):
         table = potential.factor.table
         others = frozenset().union(*map(leaves, potential.factor.expressions)) - {*potential.states}
         _, row = distinct((c for leaf, c in table.columns.items() if leaf in others), table.rows)
         np.add.at(
             signatures[len(potential.states) - 1],
             potential.targets,
-            _scrambled(np.array(number), row),
+            _scrambled(np.array(serial), row),
         )
     by_tree, starts = np.argsort(tree, kind="stable"), offsets_of(np.bincount(tree))
     place = np.empty(len(cells), int)

@@ -51,7 +51,7 @@ class Rotation(NamedTuple):
                     right.places,
                     np.sign(right.values) * np.sqrt(np.abs(left.values * right.values)),
                 )
-                triangles.append(np.linalg.qr(plain.columns(scaled), mode="r"))
+                triangles.append(np.asarray(np.linalg.qr(plain.columns(scaled), mode="r")))
         triangle = np.linalg.qr(np.concatenate(triangles), mode="r")
         pivots, lengths = np.abs(np.diag(triangle)), np.linalg.norm(triangle, axis=0)
         if (pivots >= _ILL * lengths).all() or not (pivots > _SINGULAR * lengths).all():

@@ -1,4 +1,4 @@
-"""Expressions that are linear or quadratic in some reads, with the data kept apart from the rest."""
+"""Expressions that are linear or quadratic in some reads, with the data kept apart."""
 
 from __future__ import annotations
 

@@ -153,7 +153,7 @@ def _decompose(design: Array, group: Array, sizes: Array) -> tuple[Array, Array]
     triangles, origins, ranks = [], [], []
     for groups in classes(sizes):
         members = order[starts[groups, None] + np.arange(sizes[groups[0]])]
-        triangle = np.linalg.qr(design[members], mode="r")
+        triangle = np.asarray(np.linalg.qr(design[members], mode="r"))
         triangles.append(triangle.reshape(-1, design.shape[1]))
         origins.append(np.repeat(members[:, 0], triangle.shape[1]))
         ranks.append(np.tile(np.arange(triangle.shape[1]), len(groups)))
