@@ -199,18 +199,20 @@ def _is_exponential(expr: Expr) -> bool:
 
 
 def _log_odds(p: Expr) -> Expr | None:
-    """The x for which p is Ilogit(x), 1/(1 + exp(-x)) or exp(x)/(1 + exp(x))."""
+    """The x for which p is Ilogit(x), or a share a/(a + b) of positive terms with log(a/b) = x."""
     if isinstance(p, Ilogit):
         return p.args[0]
     factors = sympy.Mul.make_args(p)
     for factor in factors:
         if not (factor.is_Pow and factor.exp is S.NegativeOne and factor.base.is_Add):
             continue
-        shift, odds = factor.base.as_coeff_Add()
-        if float(shift) == 1 and _is_exponential(odds):
-            above = set(factors) - {factor}
-            if not above:
-                return -Log(odds)
-            if above == set(sympy.Mul.make_args(odds)):
-                return Log(odds)
+        share = sympy.Mul(*(other for other in factors if other != factor))
+        rest = factor.base - share
+        if (
+            len(factor.base.args) == 2
+            and not rest.is_Add
+            and is_positive(share)
+            and is_positive(rest)
+        ):
+            return Log(share) - Log(rest)
     return None

@@ -62,7 +62,8 @@ def binomial(x: Expr, n: Expr, p: Expr) -> Law:
 
 
 def _beta_binomial(k: Expr, n: Expr, a: Expr, b: Expr) -> Expr:
-    return _log_choose(n, k) + tails.log_beta(k + a, n - k + b) - tails.log_beta(a, b)
+    rising = tails.log_rising
+    return _log_choose(n, k) + rising(a, k) + rising(b, n - k) - rising(a + b, n)
 
 
 @scalar("BetaBinomial", INTEGER, n=COUNT, a=POSITIVE, b=POSITIVE)
@@ -102,7 +103,7 @@ def negative_binomial(x: Expr, n: Expr, p: Expr) -> Law:
     logit = Log(p) - Log(q)
     log_cdf, log_sf = tails.log_beta_cdf(n, x + 1, logit), tails.log_beta_cdf(x + 1, n, -logit)
     return Law(
-        Lgamma(x + n) - Lgamma(n) - Lgamma(x + 1) + n * Log(p) + Weighted(x, Log(q)),
+        tails.log_rising(n, x) - Lgamma(x + 1) + n * Log(p) + Weighted(x, Log(q)),
         *_guarded(x, S.Infinity, log_cdf, log_sf),
         draw=lambda at: Drawn(jit.random.poisson(variates.gamma(at(n)).value * at(q / p))),
         support=(S.Zero, S.Infinity),

@@ -36,6 +36,7 @@ from ppl.distributions.primitives import Formula, log_sum, opaque
 
 LOG_ROOT_TAU = math.log(math.tau) / 2
 
+_LARGE = 10**9
 _LOG_TINY = S(-600)
 _LOG_HUGE = S(700)
 _LEVELS = range(1, 7)
@@ -48,6 +49,16 @@ _NoncentralT = special("nctdtr", 3)
 
 def log_beta(a: Expr, b: Expr) -> Expr:
     return Lgamma(a) + Lgamma(b) - Lgamma(a + b)
+
+
+def log_rising(a: Expr, x: Expr) -> Expr:
+    """log Γ(a + x) - log Γ(a), where a large `a` would leave rounding error for a sampler to climb.
+
+    Past `_LARGE` it goes on by its expansion x·log a + x(x - 1)/2a.
+    """
+    near, far = Min(a, S(_LARGE)), Max(a, S(_LARGE))
+    beyond = x * (Log(far) - Log(S(_LARGE))) + x * (x - 1) / 2 * (1 / far - S.One / _LARGE)
+    return Lgamma(near + x) - Lgamma(near) + beyond
 
 
 def log_difference(a: Expr, b: Expr) -> Expr:
@@ -124,7 +135,7 @@ def log_beta_cdf(a: Expr, b: Expr, t: Expr) -> Expr:
 
 
 def log_student_density(df: Expr, z: Expr) -> Expr:
-    log_constant = Lgamma((df + 1) / 2) - Lgamma(df / 2) - Log(df) / 2 - math.log(math.pi) / 2
+    log_constant = log_rising(df / 2, S.Half) - Log(df) / 2 - math.log(math.pi) / 2
     return log_constant - (df + 1) * Log1p(z**2 / df) / 2
 
 

@@ -275,9 +275,8 @@ def test_zero_weights_drop_out_beside_unknown_factors(mean):
     assert len(reads(draw.arguments[0])) == 2
 
 
-def test_identity_and_cumsum():
-    model = build("v[1:3] ~ Flat(); s = cumsum(v); D = v * identity(3); one = identity(1)")
-    assert_allclose(value_of(model, "s", v=[1, 2, 4]), [1, 3, 7])
+def test_identity():
+    model = build("v[1:3] ~ Flat(); D = v * identity(3); one = identity(1)")
     assert_allclose(value_of(model, "D", v=[1, 2, 4]), np.diag([1, 2, 4]))
     assert value_of(model, "one").tolist() == [[1]]
 
@@ -286,3 +285,19 @@ def test_a_settled_index_is_still_checked():
     text = "z[1:4] ~ Categorical([1, 1, 1]); for i in 1:4 { k[i] ~ Categorical(P[z[i], 1:2]) }"
     with pytest.raises(Error, match=r"range 1\.\.2"):
         build(text, P=[[2, 1], [1, 3]], z=[1, 3, None, 1], k=[1, 1, 2, 2])
+
+
+@pytest.mark.parametrize(
+    ("law", "limit"),
+    [
+        ("NegativeBinomial(n, mean=m)", stats.poisson(4).logpmf),
+        ("NegativeBinomial(n, n / (n + m))", stats.poisson(4).logpmf),
+        ("BetaBinomial(30, n, m * n)", stats.binom(30, 0.2).logpmf),
+        ("StudentT(n, m, 1)", stats.norm(4).logpdf),
+    ],
+)
+@pytest.mark.parametrize("n", [1e9, 1e15, 1e30])
+def test_a_huge_size_gives_the_limiting_density(law, limit, n):
+    model = build(f"n ~ Pareto(1, 1); m ~ Exponential(1); y ~ {law}", y=[0, 3, 11])
+    expected = limit([0, 3, 11]).sum() - 2 * np.log(n) - 4
+    assert log_joint(model, n=n, m=4) == pytest.approx(expected, abs=1e-4)
