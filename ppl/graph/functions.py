@@ -26,6 +26,7 @@ OF_DISTRIBUTIONS = probabilities.NAMES
 _FOREIGN = {
     "eye": "identity(n)",
     "diag": "identity(n), v * identity(n) for a diagonal matrix, or diagonal(M)",
+    "cumsum": "a recursion: s[1] = x[1]; for t in 2:N { s[t] = s[t-1] + x[t] }",
     "zeros": "rep(0, n)",
     "ones": "rep(1, n)",
     "pow": "a^b",

@@ -12,7 +12,6 @@ from ppl.syntax import parse_expression, tree
 
 _SOURCE = "<built in>"
 _SEGMENT = "(xs[2:length(xs)] - xs[1:length(xs) - 1])"
-_ROW, _COLUMN = "transpose(1:{0})", "transpose(transpose(1:{0}))"
 
 FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "mean": (("v",), "sum(v) / length(v)"),
@@ -20,8 +19,7 @@ FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "softmax": (("v",), "exp(v - max(v)) / sum(exp(v - max(v)))"),
     "equals": (("a", "b"), f"abs(a - b) < {16 * 2.0**-52!r}"),
     "inprod": (("a", "b"), "sum(a * b)"),
-    "identity": (("n",), f"{_COLUMN} == {_ROW}".format("n")),
-    "cumsum": (("v",), f"({_COLUMN} >= {_ROW}) @ v".format("length(v)")),
+    "identity": (("n",), "transpose(transpose(1:n)) == transpose(1:n)"),
     "interp": (
         ("x", "xs", "ys"),
         "ys[1] + sum((ys[2:length(ys)] - ys[1:length(ys) - 1])"
