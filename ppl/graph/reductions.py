@@ -10,14 +10,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from sympy import Expr
 
+from ppl.algebra import IfElse
 from ppl.graph import macros, references
 from ppl.graph import rows as rowwise
 from ppl.graph.choices import Choice, choice, choose
 from ppl.graph.definitions import Reduction
 from ppl.graph.rows import ONE, Array, Position, Shape, at, combine, compact, each_at, full, size_of
 from ppl.graph.scope import Scope, Split, Value, describe
-from ppl.graph.table import Column, Read
+from ppl.graph.table import Column, Leaf, Read, leaves
+from ppl.graph.variables import Site
 from ppl.syntax import show, tree
 
 _SHORT = 24  # terms: always written out
@@ -258,10 +261,25 @@ def _whole_simplexes(
         return False
     terms = _Terms.of(scope, node, position, counts)
     part, rows, value = next(terms.scope.pieces(terms.builder(series)))
-    if len(rows) < len(terms.k) or not isinstance(value, Read):
+    if len(rows) < len(terms.k) or isinstance(value, np.ndarray):
         return False
-    cells = full(part.table.columns[value], len(rows)).reshape(len(counts), -1)
-    whole = np.zeros(len(counts), bool)
+
+    def by_sum(leaf: Leaf) -> Array:
+        return full(part.table.columns[leaf], len(rows)).reshape(len(counts), -1)
+
+    def is_whole(term: Expr) -> bool:
+        if isinstance(term, IfElse):
+            test, *branches = term.args
+            steady = not any(np.ptp(by_sum(leaf), axis=1).any() for leaf in leaves(test))
+            return steady and all(map(is_whole, branches))
+        return isinstance(term, Read) and _are_nodes(by_sum(term), sites)
+
+    return is_whole(value)
+
+
+def _are_nodes(cells: Array, sites: list[Site]) -> bool:
+    """Whether each row of cells is a vector node of one of the sites."""
+    whole = np.zeros(len(cells), bool)
     for site in sites:
         if site.shape and (site.shape[-1] == cells.shape[1]).all():
             simplexes = site.cells.reshape(-1, cells.shape[1])

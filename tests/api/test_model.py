@@ -1,13 +1,16 @@
 import pickle
 import subprocess
 import sys
+from concurrent.futures import Future
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import ppl
+from ppl.run.crews import result_of
 
 TEXT = """
 mu ~ Normal(0, 2)
@@ -164,3 +167,11 @@ def test_a_missing_censored_value_is_pointed_out():
     model = ppl.compile("r ~ Gamma(1, 1); t ~ Censored(Exponential(r), upper=3)")
     with pytest.warns(ppl.Notice, match="not as censored"):
         model.explain({"t": [1, None, 3]})
+
+
+def test_a_task_that_kills_its_workers_is_an_error():
+    distributed = pytest.importorskip("distributed")
+    future = Future()
+    future.set_exception(distributed.KilledWorker("chain", SimpleNamespace(address="w"), 3))
+    with pytest.raises(ppl.SamplingError, match="lost a task"):
+        result_of(future)

@@ -301,3 +301,15 @@ def test_a_huge_size_gives_the_limiting_density(law, limit, n):
     model = build(f"n ~ Pareto(1, 1); m ~ Exponential(1); y ~ {law}", y=[0, 3, 11])
     expected = limit([0, 3, 11]).sum() - 2 * np.log(n) - 4
     assert log_joint(model, n=n, m=4) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("test", "sums"), [("c[1]", False), ("c", True)])
+def test_a_choice_between_whole_simplexes_sums_to_one(test, sums):
+    text = "p[1:100] ~ Dirichlet(1); q[1:100] ~ Dirichlet(1); c[1:100] ~ Bernoulli(0.5)\n"
+    model = build(text + f"y ~ Categorical(ifelse({test}, p, q))", y=[1, 7])
+    assert any(getattr(each, "operation", "") == "+" for each in model.computed) == sums
+    p, q, c = *random.dirichlet(np.ones(100), 2), np.arange(1, 101) % 2
+    weights = np.where(c if sums else 1, p, q)
+    expected = 2 * stats.dirichlet(np.ones(100)).logpdf(p) + 100 * np.log(0.5)
+    expected += np.log(weights[[0, 6]] / weights.sum()).sum()
+    assert log_joint(model, p=p, q=q, c=c) == pytest.approx(expected)
