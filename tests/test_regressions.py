@@ -1,9 +1,13 @@
 """Faults that random models have found, each in the smallest model that shows it."""
 
+import numpy as np
 import pytest
+from harness.models import Model
 from harness.moments import assert_mean, sample
+from harness.rig import Rig
 
 import ppl
+from ppl.steps.target import Target
 
 
 def test_a_chain_observed_only_at_first_with_known_transitions():
@@ -15,3 +19,14 @@ def test_a_chain_observed_only_at_first_with_known_transitions():
 def test_a_laplace_prior_is_not_conjugate_to_a_normal():
     with pytest.raises(ppl.UsageError, match="a gibbs step cannot update b"):
         sample("b ~ Laplace(0, 0.5); y ~ Normal(b, 1)", {"y": -1}, step={"b": "gibbs"})
+
+
+@pytest.mark.parametrize("prior", ["Wishart", "InverseWishart"])
+def test_a_covariance_that_is_singular_to_rounding_has_no_great_density(prior):
+    text = f"""S[1:3, 1:3] ~ {prior}(8, R[1:3, 1:3])
+for i in 1:9 {{ y[i, 1:3] ~ MvNormal(m[1:3], S[1:3, 1:3]) }}"""
+    rig = Rig(Model(text, {"R": np.eye(3) + 0.3, "m": np.zeros(3)}, {"y": 0}))
+    block = rig.plans({("S",): "nuts"})[0].steps[0].block
+    value, memory = Target(rig.machine, block, True).value, rig.memory()
+    far = 30 * rig.rng.normal(size=(1000, block.size))
+    assert max(memory.call(value, u) for u in far) < memory.call(value, np.zeros(block.size)) + 1000
