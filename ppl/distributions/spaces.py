@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from ppl import jit
 from ppl.algebra import LogAddExp
 
+_LEAST_PIVOT = 1e-6  # of a Cholesky factor, as a share of its row's length
+_LARGEST_LOG_SD = 150.0
+
 
 @dataclass(frozen=True)
 class Space(ABC):
@@ -226,6 +229,7 @@ class _PositiveDefinite(Space):
             if self.scaled:
                 length.value = jit.exp(u[_triangle(n) + i])
                 log_jacobian.value += (n + 1) * u[_triangle(n) + i]
+            whole = length.value
             with jit.loop(i) as j:
                 free = u[i * (i - 1) // 2 + j]
                 decay = jit.exp(-abs(free))
@@ -234,6 +238,9 @@ class _PositiveDefinite(Space):
                 length.value *= sech
                 log_jacobian.value += (n - j) * jit.log(sech)
             factor[i * n + i] = length.value
+            # A matrix that is singular to rounding has an inverse of any sign, and so any density.
+            sound = (length.value > _LEAST_PIVOT * whole) & (abs(jit.log(whole)) < _LARGEST_LOG_SD)
+            log_jacobian.value = jit.select(sound, log_jacobian.value, -math.inf)
         return log_jacobian.value
 
 

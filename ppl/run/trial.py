@@ -31,6 +31,7 @@ _WATCHED = 40  # cells
 _SWEEPS = (100, 2000)  # least and most, for one score
 _WORK = 2e7  # that a score may take beyond its least sweeps
 _TRIFLING, _COSTLY = 5e3, 3e5  # work a sweep
+_PATIENCE = 5e9  # work in one trial, after which any plan that moves will do
 _POOR_MIXING, _GOOD_MIXING = 0.03, 0.25
 _MARGIN = 1.5  # by which a later plan must win, since a short trial flatters one that mixes slowly
 
@@ -111,6 +112,8 @@ class _Trial:
     @property
     def is_good_enough(self) -> bool:
         """Whether looking further would probably cost more than it saves."""
+        if self.sweeper.work(self._memory) > _PATIENCE:
+            return self.mixing > _POOR_MIXING
         return self.mixing > _GOOD_MIXING and self.cost > _COSTLY
 
     @property

@@ -8,11 +8,13 @@ the centred one. In between, u is nearly standard normal whatever the parents ar
 
 from __future__ import annotations
 
+import operator
+
 import numpy as np
 from sympy import Expr, S
 
 from ppl import jit
-from ppl.graph import Graph, Read, ScalarDraw, cells_read
+from ppl.graph import Graph, Read, ScalarDraw, cells_read, reads
 from ppl.graph.rows import Array
 from ppl.steps.adjoints import Adjoints
 from ppl.steps.coordinates import Chart
@@ -21,9 +23,8 @@ from ppl.steps.sequence import selected
 from ppl.symbolic.conditionals import cell_reads, entries
 from ppl.symbolic.statistics import Splitter, Terms
 
-_MOMENTS = (
-    4  # of x, x², r and r·x, where r is the slope of the log density but for the node's prior
-)
+_FAR = 10.0  # Bounds such as T(-16, 16) only guard a link against overflow, and are seldom met.
+_MOMENTS = 4  # of x, x², r and r·x, where r is the slope of all but the node's own prior
 
 
 def _precision(draw: ScalarDraw) -> Expr:
@@ -35,8 +36,9 @@ def hierarchical(graph: Graph, block: Array, moved: Array, hidden: Array) -> lis
 
     Scales are worked out first, so none of them may depend on a computed or a shifted cell.
     """
-    plain = [d for d in graph.draws if isinstance(d, ScalarDraw) and d.form.name == "Normal"]
-    draws = selected([d for d in plain if len(d.arguments) == 2], block & ~graph.cyclic)
+    normal = (d for d in graph.draws if isinstance(d, ScalarDraw) and d.form.name == "Normal")
+    free = block & ~graph.cyclic & (graph.ranges.low <= -_FAR) & (graph.ranges.high >= _FAR)
+    draws = selected([d for d in normal if not any(map(reads, d.arguments[2:]))], free)
     scales = {
         draw: cells
         for draw in draws
@@ -51,7 +53,7 @@ def hierarchical(graph: Graph, block: Array, moved: Array, hidden: Array) -> lis
 class Shifted(Chart):
     """`place` only prepares x = slope·m + offset. `follow` sets x, once its parents are set.
 
-    The chart also gives the nodes' own prior, from u: x - m may have rounded to zero.
+    The chart also gives the square in the nodes' own prior, from u: x - m may have rounded to zero.
     """
 
     def __init__(self, machine: Machine, draw: ScalarDraw):
@@ -61,6 +63,9 @@ class Shifted(Chart):
         self.variance, self.slope, self.offset, self.residual = (
             machine.scratch(self.size) for _ in range(4)
         )
+        cells, ranges = draw.outputs[:, 0], machine.graph.ranges
+        ends = (ranges.low[cells], operator.lt), (ranges.high[cells], operator.gt)
+        self._bounds = [(end, holds) for end, holds in ends if np.isfinite(end).any()]
         self.moments = machine.program.buffer(_MOMENTS * self.size + 1)
 
     def place(self, machine: Machine, u: jit.Array, log_jacobian: jit.Sum) -> None:
@@ -69,14 +74,17 @@ class Shifted(Chart):
             self.variance[k] = variance = 1 / (precision + self.h[k])
             self.slope[k] = precision * variance
             self.offset[k] = self.g[k] * variance + u[k] * jit.sqrt(variance)
-            log_jacobian.add(jit.log(precision * variance) / 2)  # with the prior's log p
+            log_jacobian.add(jit.log(variance) / 2)
 
     def add_prior(self, row: Row, total: jit.Sum) -> jit.Value:
-        """Add the rest of a row's log prior, and return its derivative in the mean."""
+        """Add a row's square, and return its derivative in the mean."""
         k, precision = row.number, row(self.precision)
         shrinkage = self.h[k] * self.variance[k]
         self.residual[k] = residual = self.offset[k] - shrinkage * row(self.mean)
-        total.add(-precision * residual * residual / 2)
+        square = -precision * residual * residual / 2
+        for bound, holds in self._bounds:
+            square = jit.select(holds(row.column(bound), row(self.draw.x)), square, -np.inf)
+        total.add(square)
         return precision * residual * shrinkage
 
     def follow(self, machine: Machine, extent: Extent) -> None:
@@ -106,7 +114,7 @@ class Shifted(Chart):
             self.offset[k] = on_x = adjoints.take(VALUE, row.address(self.draw.x))
             on_residual, sd = on_x - precision * residual, jit.sqrt(variance)
             gradient[k] = on_residual * sd
-            own = (self.h[k] * variance / precision - residual * residual) / 2
+            own = -(variance + residual * residual) / 2
             pull(row, self.precision, own + on_residual * variance * (u[k] * sd / 2 - residual))
 
     def observe(self, machine: Machine) -> None:

@@ -16,12 +16,13 @@ from ppl.steps.target import Block, Target
 from ppl.steps.walker import Register, Walker
 
 MOST_FITTED = 64  # coordinates that one fitted proposal, or slices along every axis, can serve
-_MOST_OPENED = 24
+_MOST_OPENED, _MOST_WALKED = 24, 8
+_WALK_EVERY, _LEAP_EVERY = 8, 24
 _SETTLED = 6  # From this window on, the coordinates stay as they are and draws accumulate.
 _CENTRING_WINDOWS = range(2, _SETTLED)
 _FEWEST_DRAWS = 5
 _LEAST_ACCEPTANCE = 0.1
-_AMPLE_ACCEPTANCE = 0.6
+_AMPLE_ACCEPTANCE = 0.72  # where HMC is the alternative; where only slices are, half will do
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,18 @@ class Joint(Step):
         elif move is WALK:
             proposals.walk()
         else:
-            machine.once((self, FITTED), proposals.fitted)()
+            machine.once((self, FITTED), lambda: self._emit_fitted(machine))()
+
+    def _emit_fitted(self, machine: Machine) -> None:
+        """Now and then a local move follows, which frees a chain from where the fit is too thin."""
+        self.proposals.fitted()
+        walks = self.hamiltonian is None or self.block.size <= _MOST_WALKED
+        with jit.when(self.proposals.every(_WALK_EVERY if walks else _LEAP_EVERY)):
+            if walks:
+                self.proposals.walk()
+            else:
+                self.walker.gradient(self.walker.position, self.walker.slope)
+                self._emit_move(machine, HMC)
 
     def _observe(self, machine: Machine) -> None:
         walker = self.walker
@@ -149,7 +161,7 @@ class Joint(Step):
 
     def is_convincing(self, memory: jit.Memory) -> bool:
         """Whether the latest proposals fit so well that a long run should not stick in a tail."""
-        return self.proposals.acceptance(memory) >= _AMPLE_ACCEPTANCE
+        return self.proposals.acceptance(memory) >= (_AMPLE_ACCEPTANCE if self._gradients else 0.5)
 
     def tune(self, memory: jit.Memory, window: int) -> None:
         metric, last = self.walker.metric, window == len(WINDOW_ENDS) - 1

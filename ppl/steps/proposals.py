@@ -12,7 +12,6 @@ from ppl.steps.step import gain
 from ppl.steps.walker import Register, Walker
 
 _REFLECTION = -0.5
-_WALK_EVERY = 8
 _MOST_SHRINKS = 150
 
 
@@ -28,8 +27,7 @@ class Proposals:
         """Metropolis-Hastings with a proposal that is reversible for a fitted Student t.
 
         Given the t's latent scale it is a Crank-Nicolson step (Cotter and others 2013), here with
-        a negative correlation, so that successive draws tend to lie on opposite sides. Every few
-        moves a random walk follows, which frees a chain from where the fit is too thin.
+        a negative correlation, so that successive draws tend to lie on opposite sides.
         """
         walker, proposal, size = self.walker, self._proposal, self.machine.count(self.walker.size)
         freedom, before = self.freedom.value, walker.dot(walker.position, walker.position)
@@ -39,8 +37,10 @@ class Proposals:
         ratio = (base + walker.dot(proposal, proposal)) / (base + before)
         self.taken.value += self._decide((freedom + size) / 2 * jit.log(ratio))
         self.tried.value += 1.0
-        with jit.when(jit.integer(self.tried.value) % _WALK_EVERY == 0):
-            self.walk()
+
+    def every(self, count: int) -> jit.Value:
+        """Whether the number of fitted proposals so far is a multiple of `count`."""
+        return jit.integer(self.tried.value) % count == 0
 
     def walk(self) -> None:
         """Random-walk Metropolis, with a stride that is tuned in warm-up."""

@@ -7,10 +7,19 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from sympy import S
+from sympy import Add
 
 from ppl import jit
-from ppl.graph import ArrayDraw, Definition, Factor, Graph, ScalarDraw, cells_read, rows_reading
+from ppl.graph import (
+    ArrayDraw,
+    Definition,
+    Factor,
+    Graph,
+    ScalarDraw,
+    cells_read,
+    reads,
+    rows_reading,
+)
 from ppl.graph.rows import Array
 from ppl.steps import sequence
 from ppl.steps.adjoints import Adjoints, can_reverse, has_gradient
@@ -72,7 +81,7 @@ class Target:
         )
         draws = hierarchical(graph, mask, block.moved, hidden) if gradients else []
         self.factors = list(
-            _but_priors(
+            _but_squares(
                 block.factors,
                 graph.mask(np.concatenate([block.cells[:0], *(d.outputs[:, 0] for d in draws)])),
             )
@@ -168,14 +177,18 @@ class Target:
         return self.machine.program.function(body, jit.REALS, jit.REALS)
 
 
-def _but_priors(factors: list[Factor], nodes: Array) -> Iterator[Factor]:
-    """Without the densities of the nodes of a mask. Their checks stay."""
+def _but_squares(factors: list[Factor], nodes: Array) -> Iterator[Factor]:
+    """Without the terms in which the nodes of a mask read their own values."""
     for factor in factors:
         own = nodes[factor.owners]
         if not own.all():
             yield factor.where(~own)
-        if own.any() and factor.checks:
-            yield replace(factor.where(own), density=S.Zero)
+        if own.any():
+            prior = factor.where(own)
+            plain = reads(prior.density) - set(prior.table.options)
+            values = [x for x in plain if (prior.table.columns[x] == prior.owners).all()]
+            terms = (t for t in Add.make_args(prior.density) if reads(t).isdisjoint(values))
+            yield replace(prior, density=Add(*terms))
 
 
 def _possible(log_density: jit.Value) -> jit.Value:

@@ -18,7 +18,8 @@ from ppl.graph.rows import Array, classes, distinct, full, offsets_of
 from ppl.symbolic.conditionals import by_membership, cell_reads, entries, substitute, touching
 from ppl.symbolic.layers import layered
 
-_MOST_STATES = 200
+_MOST_STATES = 200  # unless the nodes are few and unconnected
+_MOST_LONE_WEIGHTS = 5_000
 _MOST_SEPARATED = 8  # reads in one factor, beyond which its rows are not examined one by one
 _MOST_WEIGHTS = 40_000_000
 
@@ -64,7 +65,7 @@ class Forest:
 def forests(graph: Graph, mask: Array) -> Iterator[Forest]:
     """Those among the unknowns of a mask, one for each number of states."""
     counts = graph.ranges.high - graph.ranges.low + 1
-    mask = mask & graph.ranges.whole & (counts <= _MOST_STATES) & ~graph.cyclic
+    mask = mask & graph.ranges.whole & (counts <= _MOST_LONE_WEIGHTS) & ~graph.cyclic
     if not mask.any():
         return
     cells, adjacency, tangled = _adjacency(graph, mask)
@@ -76,7 +77,8 @@ def forests(graph: Graph, mask: Array) -> Iterator[Forest]:
     for count in np.unique(states[sound]).astype(int):
         chosen = (sound & (states == count))[tree]
         among = adjacency[chosen][:, chosen]
-        if chosen.sum() * count ** (2 if among.nnz else 1) <= _MOST_WEIGHTS:
+        weights = chosen.sum() * count ** (2 if among.nnz else 1)
+        if weights <= (_MOST_WEIGHTS if count <= _MOST_STATES else _MOST_LONE_WEIGHTS):
             yield _forest(graph, cells[chosen], among, int(count))
 
 
