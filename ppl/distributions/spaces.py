@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ppl import jit
 from ppl.algebra import LogAddExp
 
-_LEAST_PIVOT = 1e-6  # of a Cholesky factor, as a share of its row's length
+_LEAST_PIVOT = 1e-6  # of a correlation's Cholesky factor: any one, or three typical ones together
 _LARGEST_LOG_SD = 150.0
 
 
@@ -223,7 +223,7 @@ class _PositiveDefinite(Space):
     def _factor(self, u: jit.Array, factor: jit.Array, n: int) -> jit.Value:
         """Write the Cholesky factor of x, and return the log Jacobian of u → x."""
         jit.fill(factor, n * n, 0.0)
-        log_jacobian = jit.Variable(n * math.log(2) * self.scaled)
+        log_jacobian, log_volume = jit.Variable(n * math.log(2) * self.scaled), jit.Variable(0.0)
         with jit.loop(n) as i:
             length = jit.Variable(1.0)
             if self.scaled:
@@ -239,7 +239,9 @@ class _PositiveDefinite(Space):
                 log_jacobian.value += (n - j) * jit.log(sech)
             factor[i * n + i] = length.value
             # A matrix that is singular to rounding has an inverse of any sign, and so any density.
+            log_volume.value += jit.log(length.value / whole)
             sound = (length.value > _LEAST_PIVOT * whole) & (abs(jit.log(whole)) < _LARGEST_LOG_SD)
+            sound &= log_volume.value > math.log(_LEAST_PIVOT) * max(1, n / 3)
             log_jacobian.value = jit.select(sound, log_jacobian.value, -math.inf)
         return log_jacobian.value
 

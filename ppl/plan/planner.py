@@ -24,6 +24,7 @@ from ppl.symbolic.cycles import recover_joint
 from ppl.symbolic.forests import forests
 from ppl.symbolic.pooling import pooled
 
+_FEW = 8  # unknowns: if all have exact steps, those are tried first
 _MOST_COLLAPSED = 12  # coordinates above a Gaussian block
 _MOST_TERMS = 6_000  # in all the blankets of a node-by-node plan that is merely an alternative
 
@@ -68,6 +69,9 @@ class _Planner:
     def outlines(self) -> Iterator[Outline]:
         """Plans are worked out only as the trial asks for them."""
         count = self.continuous.sum()
+        plain = count <= _FEW and all(step.kind == "gibbs" for step in self.singles)
+        if plain and not self.forests:
+            yield Outline("node by node", [*self.singles])
         gaussian = blocks.gaussian_block(self.graph, self.continuous)
         collapsed = self._collapsed(gaussian) if gaussian else None
         blocked = collapsed is not None and 2 * len(collapsed.cells) > count
@@ -91,7 +95,8 @@ class _Planner:
                 "Gaussian block and Gibbs steps", [gaussian, *self._gibbs_and_block(gaussian.cells)]
             )
         promising = not blocked or not inexact or self._has_walls()
-        yield Outline("node by node", [*self.forests, *self.singles], not promising)
+        if self.forests or not plain:
+            yield Outline("node by node", [*self.forests, *self.singles], not promising)
 
     def _collapsed(self, gaussian: Layer) -> Step | Draft | None:
         """The block, integrated out while the unknowns that shape it move, if those are few."""

@@ -55,7 +55,7 @@ class Draws:
             self._draw(engine, chain, harvest, done, stop)
             # So that the draws do not depend on which states are kept.
             with side_stream(chain.memory.generator):
-                harvest.states[number] = chain.state()[: engine.unknowns]
+                harvest.states[number] = chain.state(engine.recorder)[: engine.unknowns]
             done = stop
         if done < len(harvest.draws):
             self._draw(engine, chain, harvest, done, len(harvest.draws))

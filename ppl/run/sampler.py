@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +25,7 @@ class Recorder:
 
     run: jit.Function
     completion: Completion
+    rest: Recorder | None = None  # copies all unknowns, after drawing those that this one leaves
 
 
 class Sampler:
@@ -45,24 +45,22 @@ class Sampler:
         cells = np.asarray(cells, np.int64)
         with self._lock:
             if cells.tobytes() not in self._recorders:
-                self._recorders[cells.tobytes()] = self._recorder(cells)
-                self.everything  # noqa: B018  (compiled along with it)
+                graph = self.machine.graph
+                own = self._recorder(cells, (graph.active & graph.drawn) | graph.live, None)
+                rest = self._recorder(np.flatnonzero(graph.unknown), own.completion.settled, own)
+                self._recorders[cells.tobytes()] = replace(own, rest=rest)
                 self.machine.program.compile()
             return self._recorders[cells.tobytes()]
 
-    @cached_property
-    def everything(self) -> Recorder:
-        return self._recorder(np.flatnonzero(self.graph.unknown))
-
-    def _recorder(self, cells: Array) -> Recorder:
-        machine, graph = self.machine, self.machine.graph
-        completion = Completion(graph, cells, (graph.active & graph.drawn) | graph.live)
+    def _recorder(self, cells: Array, settled: Array, after: Recorder | None) -> Recorder:
+        machine = self.machine
+        completion = Completion(machine.graph, cells, settled)
 
         def run(draws: jit.Value, thin: jit.Value, out: jit.Array, divergences: jit.Array) -> None:
             with jit.loop(draws) as draw:
                 machine.divergences[0] = 0.0
                 self.sweeper.run(thin)
-                self.sweeper.finish(completion.needs)
+                self.sweeper.finish(completion.needs, after and after.completion.needs)
                 completion.emit(machine)
                 jit.break_if(machine.fault[0] > 0)
                 machine.copy_out(cells, out.at(draw * machine.count(len(cells))))
@@ -118,10 +116,11 @@ class Chain:
         if self.memory[machine.fault][0]:
             raise recorder.completion.error(self.memory[machine.value])
 
-    def state(self) -> Array:
-        """The values of all unknowns. This draws those that sweeps leave out."""
+    def state(self, recorder: Recorder) -> Array:
+        """All unknowns at a recorder's latest draw. This draws those that it had no need of."""
+        assert recorder.rest is not None
         out = np.empty((1, np.count_nonzero(self.sampler.graph.unknown)))
-        self.sample(self.sampler.everything, out, np.zeros(1, np.int32), thin=0)
+        self.sample(recorder.rest, out, np.zeros(1, np.int32), thin=0)
         return out[0]
 
     def snapshot(self) -> dict[str, Array]:

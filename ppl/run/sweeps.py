@@ -26,10 +26,10 @@ class Sweeper:
 
         self.run = machine.program.function(run, jit.INT)
 
-    def finish(self, wanted: Array) -> None:
-        """Emit the draws of whatever the sweep leaves out, if a mask wants any of it."""
+    def finish(self, wanted: Array, done: Array | None = None) -> None:
+        """Emit the draws of whatever the sweep leaves out, if it is wanted and not done."""
         for step in self.plan.steps:
-            if wanted[step.deferred].any():
+            if wanted[step.deferred].any() and (done is None or not done[step.deferred].any()):
                 self.machine.once((step, "finish"), partial(step.finish, self.machine))()
 
     def work(self, memory: jit.Memory) -> float:

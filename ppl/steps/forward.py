@@ -38,6 +38,7 @@ class Completion:
         self.audits = [audit for audit in map(_parameter_checks, self.audits) if audit.checks]
         audited = [cells_read(audit.links) for audit in self.audits]
         self.needs = arrows.upstream(np.concatenate([cells, *guarded, *audited]))
+        self.settled = settled | (self.needs[graph.lead] & graph.drawn)  # afterwards
         self._sequence = Sequence(graph, selected(pending, self.needs))
 
     def emit(self, machine: Machine) -> None:

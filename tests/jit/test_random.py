@@ -28,8 +28,13 @@ def test_draws_are_those_of_the_chains_generator(run, name, method, arguments):
 
 
 def test_fill_uniform(run):
-    run(jit.random.fill_uniform, out := np.empty(9), 9)
-    assert np.array_equal(out, np.random.default_rng(1).random(9))
+    count = 200_003
+    run(jit.random.fill_uniform, out := np.full(count, np.nan), count)
+    assert out.min() >= 0 and out.max() < 1 and len(np.unique(out)) == count
+    centred = (out - 0.5) * 12**0.5
+    neighbours = [centred[lag:] * centred[:-lag] for lag in (1, 2, jit.WIDTH)]
+    for values in (centred, centred**2 - 1, centred**3, *neighbours):
+        assert abs(values.mean()) < 4 * values.std() / count**0.5
 
 
 @pytest.mark.parametrize(
