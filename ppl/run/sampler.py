@@ -60,7 +60,7 @@ class Sampler:
             with jit.loop(draws) as draw:
                 machine.divergences[0] = 0.0
                 self.sweeper.run(thin)
-                self.sweeper.finish(completion.needs, after and after.completion.needs)
+                self.sweeper.finish(completion.needs, after.completion.needs if after else None)
                 completion.emit(machine)
                 jit.break_if(machine.fault[0] > 0)
                 machine.copy_out(cells, out.at(draw * machine.count(len(cells))))
