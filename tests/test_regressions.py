@@ -30,3 +30,20 @@ for i in 1:9 {{ y[i, 1:3] ~ MvNormal(m[1:3], S[1:3, 1:3]) }}"""
     value, memory = Target(rig.machine, block, True).value, rig.memory()
     far = 30 * rig.rng.normal(size=(1000, block.size))
     assert max(memory.call(value, u) for u in far) < memory.call(value, np.zeros(block.size)) + 1000
+
+
+def test_a_redundant_design_does_not_cut_off_a_small_scale():
+    group = np.repeat([1, 2, 3], 10)
+    y = group + 1e-3 * np.random.default_rng(1).normal(size=30)
+    text = """mu ~ Normal(0, 1000); a[1:3] ~ Normal(0, 1000); s ~ Uniform(0, 1)
+y ~ Normal(mu + a[g], s)"""
+    squares = sum(10 * y[group == k].var() for k in (1, 2, 3))
+    # With the means integrated out, 1/s² is Gamma((30 - 3 - 1)/2, squares/2).
+    assert_mean(sample(text, {"g": group, "y": y})["s"] ** -2, 26 / squares)
+
+
+def test_an_exposure_of_zero_is_an_infinite_offset():
+    text = """a ~ Normal(0, 1); z[1:4] ~ Bernoulli(0.5)
+y ~ Poisson(ifelse(z == 1, exp(a + log(w)), 1))"""
+    fit = sample(text, {"y": [0, 1, 0, 1], "w": [0, 1, 2, 3]})
+    assert_mean(fit["z[1]"], 1 / (1 + np.exp(-1)))

@@ -24,6 +24,7 @@ class GaussianBlock(Layer):
 
     The marginal density of the other unknowns is the joint at the conditional mean, less
     ½ log det Q. Evaluating it there, and not from moments, keeps large means from cancelling.
+    A Q that rounding has made singular has zero density, so a draw near one counts as divergent.
     """
 
     kind = "gibbs"
@@ -50,18 +51,21 @@ class GaussianBlock(Layer):
         size = len(self.cells)
         self._values = machine.scratch(len(self.elimination.rows))
         self._inverse_pivots, self._x = machine.scratch(size), machine.scratch(size)
+        self._strained = machine.scratch(1)
         self._assemble(machine)
         every, diagonal = machine.whole(size), self.elimination.starts[:-1]
         with machine.rows(every) as k:
             self._x[k] = self._values[machine.column(diagonal, k)]
         self.elimination.factorise(machine, self._values, self._inverse_pivots)
-        total = jit.Sum()
+        total, strained = jit.Sum(), jit.Sum()
         with machine.rows(every) as k:
             inverse = self._inverse_pivots[k]
+            strained.add(inverse * self._x[k] > _WORST_LOSS / 30)
             self._inverse_pivots[k] = inverse = jit.select(
                 inverse * self._x[k] < _WORST_LOSS, inverse, np.nan
             )
             total.add(jit.log(inverse))
+        self._strained[0] = strained.value
         return total.value / 2
 
     def _assemble(self, machine: Machine) -> None:
@@ -95,6 +99,7 @@ class GaussianBlock(Layer):
         every, x = machine.whole(len(self.cells)), self._x
         with jit.when(noisy):
             jit.random.fill_normal(x, every.stop)
+            machine.divergences.add(0, self._strained[0] > 0)
         with machine.rows(every) as k:
             x[k] = jit.select(noisy, x[k] * jit.sqrt(self._inverse_pivots[k]), 0.0)
         self.elimination.substitute(machine, self._values, self._inverse_pivots, x)

@@ -16,7 +16,7 @@ from ppl.symbolic.linear import Form, coefficients, quadratic
 
 _MOST_ENTRIES = 30_000_000
 _MOST_ROTATED = 40
-_ILL, _SINGULAR = 1e-4, 1e-12  # shares of a column that lies outside the span of those before it
+_ILL, _SINGULAR = 3e-2, 1e-12  # shares of a column that lies outside the span of those before it
 
 
 class Forms(NamedTuple):

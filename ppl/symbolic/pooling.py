@@ -61,7 +61,8 @@ def _terms(factor: Factor) -> Terms:
     collect(factor.density, np.asarray(1.0))
     for core in [core for core in terms if isinstance(core, Softplus)]:
         mirrored = Softplus(-core.args[0])
-        if core in terms and mirrored in terms:  # softplus(-x) = softplus(x) - x
+        if core in terms and mirrored in terms and _has_finite_data(factor.table, core):
+            # softplus(-x) = softplus(x) - x
             multiplier = terms.pop(mirrored)
             add(core, multiplier)
             add(core.args[0], -multiplier)
@@ -116,12 +117,19 @@ def simplified(factor: Factor) -> Factor:
 def _with_terms(factor: Factor, terms: Terms) -> Factor:
     parts = []
     for core, multiplier in terms.items():
-        finite = multiplier.all() or _is_polynomial(
-            core.args[0] if isinstance(core, Softplus) else core
+        inner = core.args[0] if isinstance(core, Softplus) else core
+        finite = multiplier.all() or (
+            _is_polynomial(inner) and _has_finite_data(factor.table, inner)
         )
         count = factor.table.add(Column, "count", multiplier, extended_real=True)
         parts.append(count * core if finite else Weighted(count, core))
     return replace(factor, density=sympy.Add(*parts))
+
+
+def _has_finite_data(table: Table, core: Expr) -> bool:
+    """An offset such as the log of an exposure of 0 is infinite."""
+    columns = (leaf for leaf in leaves(core) if isinstance(leaf, Column))
+    return all(np.isfinite(table.options.get(c, table.columns[c])).all() for c in columns)
 
 
 def _is_polynomial(core: Expr) -> bool:
