@@ -60,7 +60,7 @@ class GaussianBlock(Layer):
         total, strained = jit.Sum(), jit.Sum()
         with machine.rows(every) as k:
             inverse = self._inverse_pivots[k]
-            strained.add(inverse * self._x[k] > _WORST_LOSS / 30)
+            strained.add(inverse * self._x[k] > _WORST_LOSS / 8)
             self._inverse_pivots[k] = inverse = jit.select(
                 inverse * self._x[k] < _WORST_LOSS, inverse, np.nan
             )
