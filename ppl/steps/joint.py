@@ -16,8 +16,9 @@ from ppl.steps.target import Block, Target
 from ppl.steps.walker import Register, Walker
 
 MOST_FITTED = 64  # coordinates that one fitted proposal, or slices along every axis, can serve
-_MOST_OPENED, _MOST_WALKED = 24, 8
-_WALK_EVERY, _LEAP_EVERY = 8, 24
+_MOST_OPENED = 24  # coordinates of a block whose warm-up opens with slices
+_MOST_WALKED = 8  # coordinates that a random walk frees quickly; more take a trajectory
+_WALK_EVERY, _LEAP_EVERY = 8, 24  # fitted proposals
 _SETTLED = 6  # From this window on, the coordinates stay as they are and draws accumulate.
 _CENTRING_WINDOWS = range(2, _SETTLED)
 _FEWEST_DRAWS = 5
@@ -62,7 +63,7 @@ class Joint(Step):
         self.cells, self.parts = block.cells, block.layers
         self._alone = not (block.reads & others).any()
         self._lazy = block.layers if self._alone else ()
-        self.deferred = np.concatenate([np.zeros(0, int), *(layer.cells for layer in self._lazy)])
+        self.deferred = np.flatnonzero(block.hidden & self._alone)
         # Slices find the scale of a small block at once, however far out it starts.
         self._opening = SLICE if block.size <= _MOST_OPENED else moves[0]
         self._emitted = list(dict.fromkeys([self._opening, *moves]))
@@ -104,13 +105,10 @@ class Joint(Step):
         for number, move in enumerate(self._emitted):
             with jit.when(self._current.value == number):
                 with jit.when(stale):
-                    position = walker.position
-                    level = (
-                        walker.gradient(position, walker.slope)
-                        if move.gradients
-                        else walker.value(position)
-                    )
-                    walker.level.value = level
+                    if move.gradients:
+                        walker.level.value = walker.gradient(walker.position, walker.slope)
+                    else:
+                        walker.level.value = walker.value(walker.position)
                 with jit.loop(move.repeats):
                     self._emit_move(machine, move)
 

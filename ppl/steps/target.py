@@ -38,7 +38,8 @@ class Block:
         self.graph, self.cells, self.layers = graph, cells, tuple(layers)
         self.moved = graph.moved_by(cells)
         self.computed = sequence.selected(graph.computed, self.moved & graph.live)
-        changing = graph.moved_by(np.concatenate([cells, *(layer.cells for layer in layers)]))
+        self.hidden = graph.mask(np.concatenate([cells[:0], *(layer.cells for layer in layers)]))
+        changing = graph.moved_by(np.concatenate([cells, np.flatnonzero(self.hidden)]))
         masks = (
             (f, rows_reading(f.links, len(f), changing)) for f in graph.factors_reading(changing)
         )
@@ -75,34 +76,31 @@ class Target:
 
     def __init__(self, machine: Machine, block: Block, gradients: bool):
         self.machine, self.block, graph = machine, block, block.graph
-        mask = graph.mask(block.cells)
-        hidden = graph.mask(
-            np.concatenate([block.cells[:0], *(layer.cells for layer in block.layers)])
-        )
-        draws = hierarchical(graph, mask, block.moved, hidden) if gradients else []
-        self.factors = list(
-            _but_squares(
-                block.factors,
-                graph.mask(np.concatenate([block.cells[:0], *(d.outputs[:, 0] for d in draws)])),
-            )
-        )
-        self.shifted = {d: Chained.applies(machine, d) or Shifted(machine, d) for d in draws}
-        definitions: list[Definition] = [*block.computed, *draws]
-        ordered = [draw for draw, chart in self.shifted.items() if isinstance(chart, Chained)]
-        self._order = sequence.Sequence(graph, definitions, ordered=ordered)
-        if self._order.takes_turns(ordered):
-            self.shifted = {draw: Shifted(machine, draw) for draw in draws}
-            self._order = sequence.Sequence(graph, definitions)
-        for draw in [*draws, *block.nodes]:
-            mask[draw.outputs] = False
-        scalars = [
-            Scalars(Scale.of(graph, cells)) for cells in by_shape(graph, np.flatnonzero(mask))
-        ]
+        mask, centred = graph.mask(block.cells), graph.mask(block.cells)
+        draws = hierarchical(graph, mask, block.moved, block.hidden) if gradients else []
+        for draw in draws:
+            centred[draw.outputs] = False
+        self.factors = list(_but_squares(block.factors, mask & ~centred))
+        self._arrange(draws)
+        for draw in block.nodes:
+            centred[draw.outputs] = False
+        shapes = by_shape(graph, np.flatnonzero(centred))
+        scalars = [Scalars(Scale.of(graph, cells)) for cells in shapes]
         self.charts: list[Chart] = [*self.shifted.values(), *scalars, *map(Spaces, block.nodes)]
         self._starts = np.cumsum([0, *(chart.size for chart in self.charts)])
         self.shifted_size = sum(map(len, draws))
         self.place = machine.program.function(self._place, jit.REALS)
         self.locate = machine.program.function(self._locate, jit.REALS)
+
+    def _arrange(self, draws: list[ScalarDraw]) -> None:
+        """Order the formulas and the shifted nodes. A chain cannot take turns with others."""
+        machine, graph = self.machine, self.block.graph
+        definitions: list[Definition] = [*self.block.computed, *draws]
+        chains = {draw: chart for draw in draws if (chart := Chained.applies(machine, draw))}
+        self._order = sequence.Sequence(graph, definitions, ordered=list(chains))
+        if self._order.takes_turns(list(chains)):
+            chains, self._order = {}, sequence.Sequence(graph, definitions)
+        self.shifted = {draw: chains.get(draw) or Shifted(machine, draw) for draw in draws}
 
     def _sections(self) -> list[tuple[Chart, jit.Value]]:
         return [
