@@ -82,8 +82,8 @@ class Target:
             centred[draw.outputs] = False
         self.factors = list(_but_squares(block.factors, mask & ~centred))
         self._arrange(draws)
-        for draw in block.nodes:
-            centred[draw.outputs] = False
+        for nodes in block.nodes:
+            centred[nodes.outputs] = False
         shapes = by_shape(graph, np.flatnonzero(centred))
         scalars = [Scalars(Scale.of(graph, cells)) for cells in shapes]
         self.charts: list[Chart] = [*self.shifted.values(), *scalars, *map(Spaces, block.nodes)]
