@@ -11,6 +11,9 @@ from ppl.graph.definitions import (
     Formula,
     Reduction,
     ScalarDraw,
+    evaluate_in_turn,
+    node_densities,
+    selected,
 )
 from ppl.graph.graph import Graph, cells_read, rows_reading
 from ppl.graph.table import Column, Leaf, Link, Pick, Read, Table, leaves, nodes, reads, rewrite
@@ -34,9 +37,12 @@ __all__ = [
     "Table",
     "build",
     "cells_read",
+    "evaluate_in_turn",
     "leaves",
+    "node_densities",
     "nodes",
     "reads",
     "rewrite",
     "rows_reading",
+    "selected",
 ]

@@ -5,10 +5,10 @@ Each is one statement, or one part of one, with a unit for each instance.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sympy import Expr
@@ -40,6 +40,24 @@ class Definition:
     def evaluate(self, state: Array) -> Array:
         """What a computed definition writes, in the shape of `outputs`."""
         raise NotImplementedError
+
+
+Kind = TypeVar("Kind", bound=Definition)
+
+
+def selected(definitions: Iterable[Kind], mask: Array) -> list[Kind]:
+    """The units that write any cell of a mask."""
+    chosen = ((each, mask[each.outputs].any(axis=1)) for each in definitions)
+    return [
+        d if units.all() else d.take(np.flatnonzero(units)) for d, units in chosen if units.any()
+    ]
+
+
+def evaluate_in_turn(definitions: Iterable[Definition], state: Array) -> Array:
+    """Bring the outputs of ordered definitions up to date, in place."""
+    for each in definitions:
+        state[each.outputs] = each.evaluate(state)
+    return state
 
 
 def _whole(inputs: Array, units: int) -> Link:
@@ -200,3 +218,19 @@ class Factor:
 
     def where(self, mask: Array) -> Factor:
         return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    def log_densities(self, state: Array | None = None) -> Array:
+        """Each row's term, and -inf unless it is finite and its checks hold."""
+        values = self.table.evaluate(self.density, state)
+        valid = np.isfinite(values)
+        for check in self.checks:
+            valid = valid & (self.table.evaluate(check.holds, state) > 0)
+        return full(np.where(valid, values, -np.inf), len(self))
+
+
+def node_densities(factors: Iterable[Factor], state: Array, size: int) -> Array:
+    """The sum of each node's rows, at its first cell."""
+    totals = np.zeros(size)
+    for factor in factors:
+        np.add.at(totals, factor.owners, factor.log_densities(state))
+    return totals

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, diags_array
 from sympy import Expr
 
 from ppl.errors import Error, ModelError
-from ppl.graph import Formula, Graph, Reduction, cells_read, nodes, reads
+from ppl.graph import Formula, Graph, Reduction, cells_read, nodes, reads, selected
 from ppl.graph.arrows import boolean_matrix
 from ppl.graph.rows import Array, repeat
 from ppl.plan import tied_directions
@@ -26,7 +26,6 @@ from ppl.steps.constraints import Constraint, constraints_of, interior, off_limi
 from ppl.steps.elimination import Elimination
 from ppl.steps.joint_blanket import JointBlanket
 from ppl.steps.linear_constraints import Linearity, comparison, fixed_totals
-from ppl.steps.sequence import selected
 from ppl.steps.shift import Glide, Leap, Shift
 from ppl.steps.step import Step
 

@@ -20,7 +20,7 @@ from ppl.plan.blocks import cells_of, movable
 from ppl.plan.nodewise import nodewise
 from ppl.plan.tied import tied_steps
 from ppl.run.starts import Starter
-from ppl.run.starts_state import evaluated, log_densities
+from ppl.run.starts_state import evaluated
 from ppl.run.sweeps import Sweeper
 from ppl.steps.forest import ForestSum
 from ppl.steps.forward import Completion
@@ -74,7 +74,7 @@ def anneal(
 
 
 def _total(factors: list[Factor], state: Array) -> float:
-    return float(sum(log_densities(factor, state).sum() for factor in factors))
+    return float(sum(factor.log_densities(state).sum() for factor in factors))
 
 
 def _tempered(graph: Graph) -> tuple[Graph, int]:

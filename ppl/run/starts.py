@@ -20,7 +20,7 @@ from ppl.run.starts_guess import guess, redraw
 from ppl.run.starts_inits import check_totals, pinned_by
 from ppl.run.starts_projection import project
 from ppl.run.starts_repair import Repair
-from ppl.run.starts_state import Kernels, State, evaluated, log_densities
+from ppl.run.starts_state import Kernels, State, evaluated
 from ppl.steps.box import Box
 from ppl.steps.constraints import constraints_of
 from ppl.steps.linear_constraints import Linear, Linearity
@@ -151,7 +151,7 @@ def _failure(graph: Graph, values: Array, pinned: Array) -> Error:
     broken = [
         (factor, int(rows[np.argmax(graph.known[factor.owners[rows]])]))
         for factor in [*graph.conditionals, *graph.active_factors]
-        if len(rows := np.flatnonzero(log_densities(factor, state) == -np.inf))
+        if len(rows := np.flatnonzero(factor.log_densities(state) == -np.inf))
     ]
     if pinned.any():
         cause = "the starting values that were given have zero probability"

@@ -11,11 +11,10 @@ import numpy as np
 from scipy.special import expit
 
 from ppl.distributions import CORRELATION, COVARIANCE, SIMPLEX, ZERO_SUM
-from ppl.graph import ArrayDraw, Pick, Read, ScalarDraw
+from ppl.graph import ArrayDraw, Pick, Read, ScalarDraw, selected
 from ppl.graph.rows import Array, full
 from ppl.run.starts_priors import heed_priors
 from ppl.run.starts_state import State
-from ppl.steps.sequence import selected
 
 _NARROW = 20.0  # an interval that guesses cover from end to end
 _LOCATIONS = ("mean", "loc")

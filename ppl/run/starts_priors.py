@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ppl.graph import Draw, ScalarDraw, cells_read
+from ppl.graph import Draw, ScalarDraw, cells_read, evaluate_in_turn, selected
 from ppl.graph.rows import Array
 from ppl.run.starts_state import State
-from ppl.steps.sequence import selected
 
 _REACH = 1.5  # scales from the centre
 _PEAKED = 5.0  # the Gamma shape, or Poisson rate, below which a prior counts as vague
@@ -58,8 +57,7 @@ def _arguments(state: State, draw: Draw) -> dict[str, Array]:
     if isinstance(draw, ScalarDraw):
         found = [draw.table.evaluate(each, values).reshape(-1, 1) for each in draw.arguments]
     else:
-        values, stale = values.copy(), graph.needed_for(cells_read(draw.links())) & ~graph.live
-        for each in selected(graph.computed, stale):
-            values[each.outputs] = each.evaluate(values)
+        stale = graph.needed_for(cells_read(draw.links())) & ~graph.live
+        values = evaluate_in_turn(selected(graph.computed, stale), values.copy())
         found = [values[cells] for cells in draw.arguments]
     return dict(zip(draw.form.parameters, found, strict=True))

@@ -8,29 +8,17 @@ from functools import cached_property
 import numpy as np
 
 from ppl import jit
-from ppl.graph import Definition, Factor, Graph
-from ppl.graph.rows import Array, full
+from ppl.graph import Definition, Graph, evaluate_in_turn, node_densities, selected
+from ppl.graph.rows import Array
 from ppl.steps.box import Box
 from ppl.steps.computing import compute, first_cell
 from ppl.steps.machine import LOG, LOG1M, Extent, Machine
-from ppl.steps.sequence import Sequence, selected
-
-
-def log_densities(factor: Factor, state: Array) -> Array:
-    """Each row's term, and -inf unless it is finite and its checks hold."""
-    values = factor.table.evaluate(factor.density, state)
-    valid = np.isfinite(values)
-    for check in factor.checks:
-        valid = valid & (factor.table.evaluate(check.holds, state) > 0)
-    return full(np.where(valid, values, -np.inf), len(factor))
+from ppl.steps.sequence import Sequence
 
 
 def evaluated(graph: Graph, values: Array) -> Array:
     """A state of a graph, from that of a cheaper form of it, which keeps fewer cells up to date."""
-    state = values[: graph.size].copy()
-    for each in selected(graph.computed, graph.live):
-        state[each.outputs] = each.evaluate(state)
-    return state
+    return evaluate_in_turn(selected(graph.computed, graph.live), values[: graph.size].copy())
 
 
 class Kernels:
@@ -103,7 +91,4 @@ class State:
 
     def node_densities(self) -> Array:
         """Each node's log density, at its first cell."""
-        totals = np.zeros(self.graph.size)
-        for factor in self.kernels.factors:
-            np.add.at(totals, factor.owners, log_densities(factor, self.values))
-        return totals
+        return node_densities(self.kernels.factors, self.values, self.graph.size)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ppl import jit
-from ppl.graph import Factor, Graph, Link
+from ppl.graph import Factor, Graph, Link, selected
 from ppl.graph.arrows import boolean_matrix
 from ppl.graph.limits import require_room
 from ppl.graph.rows import Array
@@ -46,7 +46,7 @@ class Blanket:
         cells = cells.reshape(len(cells), -1)
         moved = graph.moved_by(cells.ravel())
         self._slots = np.where(moved, np.cumsum(moved) - 1, -1)
-        self._computed = sequence.selected(graph.computed, moved & graph.live)
+        self._computed = selected(graph.computed, moved & graph.live)
         self._influence = self._closure(cells, int(moved.sum()))
         self.factors = list(
             factors_for(graph, cells.ravel(), moved) if factors is None else factors

@@ -14,12 +14,11 @@ import numpy as np
 from sympy import Expr, S
 
 from ppl import jit
-from ppl.graph import Graph, Read, ScalarDraw, cells_read, reads
+from ppl.graph import Graph, Read, ScalarDraw, cells_read, reads, selected
 from ppl.graph.rows import Array
 from ppl.steps.adjoints import Adjoints
 from ppl.steps.coordinates import Chart
 from ppl.steps.machine import VALUE, Extent, Machine, Row
-from ppl.steps.sequence import selected
 from ppl.symbolic.conditionals import cell_reads, entries
 from ppl.symbolic.statistics import Splitter, Terms
 

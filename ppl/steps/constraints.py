@@ -39,10 +39,10 @@ from ppl.graph import (
     Table,
     reads,
     rewrite,
+    selected,
 )
 from ppl.graph.ranges import Ranges
 from ppl.graph.rows import Array, full
-from ppl.steps.sequence import selected
 
 _MARGIN = 1e-12
 

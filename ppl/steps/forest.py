@@ -16,7 +16,7 @@ from ppl.steps.adjoints import Adjoints
 from ppl.steps.layer import Layer
 from ppl.steps.machine import Machine, Row
 from ppl.steps.sampling import each, or_impossible
-from ppl.symbolic.conditionals import log_density_of, substitute, without
+from ppl.symbolic.conditionals import substitute, without
 from ppl.symbolic.forests import Forest, Potential, Trees
 from ppl.symbolic.pooling import simplified
 
@@ -123,7 +123,7 @@ class ForestSum(Layer):
         for potential, cases in potentials.items():
             for k, case in enumerate(cases):
                 if not _varies(case):
-                    np.add.at(base[k], potential.targets, log_density_of(case))
+                    np.add.at(base[k], potential.targets, case.log_densities())
         with jit.lanes(machine.count(base.size)) as place:
             totals.flat[place] = machine.column(base.ravel(), place)
         for potential, cases in potentials.items():

@@ -10,12 +10,12 @@ from sympy import Expr, S
 
 from ppl import jit
 from ppl.errors import Error, SamplingError
-from ppl.graph import Definition, Factor, Graph, Table, cells_read, reads
+from ppl.graph import Definition, Factor, Graph, Table, cells_read, reads, selected
 from ppl.graph.arrows import Arrows
 from ppl.graph.rows import Array, at, full
 from ppl.steps.computing import compute
 from ppl.steps.machine import Machine
-from ppl.steps.sequence import Sequence, selected
+from ppl.steps.sequence import Sequence
 
 
 class Completion:

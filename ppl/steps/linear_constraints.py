@@ -11,10 +11,9 @@ from sympy import Expr, S
 
 from ppl.algebra import Abs, Equal, Less, LessEqual, Weighted
 from ppl.distributions import SIMPLEX, ZERO_SUM
-from ppl.graph import ArrayDraw, Formula, Graph, Read, Reduction, Table, reads
+from ppl.graph import ArrayDraw, Formula, Graph, Read, Reduction, Table, reads, selected
 from ppl.graph.rows import Array, full, repeat
 from ppl.steps.constraints import Constraint
-from ppl.steps.sequence import selected
 
 _ROUNDING = 1e-9
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -16,14 +16,6 @@ from ppl.steps.machine import Extent, Machine
 from ppl.steps.schedule import Batches
 
 Kind = TypeVar("Kind", bound=Definition)
-
-
-def selected(definitions: Iterable[Kind], mask: Array) -> list[Kind]:
-    """The units that write any cell of a mask."""
-    chosen = ((each, mask[each.outputs].any(axis=1)) for each in definitions)
-    return [
-        d if units.all() else d.take(np.flatnonzero(units)) for d, units in chosen if units.any()
-    ]
 
 
 class Sequence(Generic[Kind]):

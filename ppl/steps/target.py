@@ -19,6 +19,7 @@ from ppl.graph import (
     cells_read,
     reads,
     rows_reading,
+    selected,
 )
 from ppl.graph.rows import Array
 from ppl.steps import sequence
@@ -37,7 +38,7 @@ class Block:
     def __init__(self, graph: Graph, cells: Array, layers: Sequence[Layer] = ()):
         self.graph, self.cells, self.layers = graph, cells, tuple(layers)
         self.moved = graph.moved_by(cells)
-        self.computed = sequence.selected(graph.computed, self.moved & graph.live)
+        self.computed = selected(graph.computed, self.moved & graph.live)
         self.hidden = graph.mask(np.concatenate([cells[:0], *(layer.cells for layer in layers)]))
         changing = graph.moved_by(np.concatenate([cells, np.flatnonzero(self.hidden)]))
         masks = (
@@ -49,7 +50,7 @@ class Block:
         for layer in layers:
             self.factors = layer.remaining(self.factors)
         spaces = (d for d in graph.draws if isinstance(d, ArrayDraw) and d.form.space is not None)
-        self.nodes = sequence.selected(spaces, graph.mask(cells))
+        self.nodes = selected(spaces, graph.mask(cells))
         self.size = len(cells) - sum(d.outputs.size - Spaces(d).size for d in self.nodes)
 
     @cached_property

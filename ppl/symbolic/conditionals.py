@@ -93,14 +93,6 @@ def substitute(factor: Factor, replacements: dict[Expr, Expr]) -> Factor:
     return factor.mapped(lambda expression: rewrite(expression, replacements.get))
 
 
-def log_density_of(factor: Factor, state: Array | None = None) -> Array:
-    """For each row: -inf where a check fails or a parameter is invalid."""
-    values = factor.table.evaluate(factor.density, state)
-    for check in factor.checks:
-        values = np.where(factor.table.evaluate(check.holds, state) != 0, values, -np.inf)
-    return full(np.where(np.isnan(values), -np.inf, values), len(factor))
-
-
 def unaliased(factor: Factor, mask: Array) -> Iterator[Factor]:
     """Divide the rows, so that two leaves never read the same cell of a mask in one row."""
     plain = [read for read in touching(factor, mask) if isinstance(read, Read)]

@@ -17,7 +17,7 @@ from sympy import Expr, S
 from ppl.algebra import Softplus, Weighted
 from ppl.graph import Column, Factor, Graph, Pick, Read, Table, leaves, nodes, reads
 from ppl.graph.rows import Array, classes, distinct, full, offsets_of
-from ppl.symbolic.conditionals import cell_reads, log_density_of
+from ppl.symbolic.conditionals import cell_reads
 from ppl.symbolic.layers import layered
 from ppl.symbolic.linear import coefficients, linear, separate
 
@@ -207,7 +207,7 @@ def _tabulated(graph: Graph, factor: Factor) -> Factor:
         read: np.arange(len(row)) + k * len(row) for k, read in enumerate(unknowns)
     }
     state = np.concatenate([low + digit for low, digit in zip(lows, digits, strict=True)])
-    values = log_density_of(every, state).reshape(table.rows, -1)
+    values = every.log_densities(state).reshape(table.rows, -1)
     result = replace(factor, checks=()).take(np.arange(table.rows))
     result.table.columns |= {read: table.columns[read] for read in unknowns}
     lookup = result.table.add(Column, "table", np.arange(table.rows), values, extended_real=True)

@@ -7,11 +7,11 @@ from scipy.special import gammaln
 
 from ppl import data, graph, syntax
 from ppl.errors import ModelError
+from ppl.graph import evaluate_in_turn, node_densities
 from ppl.symbolic.conditionals import derive
 from ppl.symbolic.cycles import recover_joint
 from ppl.symbolic.joints import normaliser
 from ppl.symbolic.joints.extension import in_order
-from ppl.symbolic.joints.trials import compute, log_densities
 
 
 def built(text, **given):
@@ -27,8 +27,8 @@ def log_joint(model, **values):
     for name, value in values.items():
         state[model.variables[name].cells] = np.ravel(value)
     with np.errstate(all="ignore"):
-        compute(in_order(model.computed, model.size), state)
-        return log_densities(model.factors, state, model.size).sum()
+        evaluate_in_turn(in_order(model.computed, model.size), state)
+        return node_densities(model.factors, state, model.size).sum()
 
 
 def assert_joint(model, exact, draw):

@@ -15,11 +15,21 @@ import numpy as np
 from sympy import Expr
 
 from ppl.errors import Span
-from ppl.graph import Application, Check, Definition, Factor, Formula, Read, Reduction, Table
+from ppl.graph import (
+    Application,
+    Check,
+    Definition,
+    Factor,
+    Formula,
+    Read,
+    Reduction,
+    Table,
+    selected,
+)
 from ppl.graph.limits import require_room
 from ppl.graph.rows import Array, distinct, full
 from ppl.symbolic.joints.extension import Extension, carry, copy_leaf
-from ppl.symbolic.joints.members import Cycles, defining
+from ppl.symbolic.joints.members import Cycles
 
 
 class Path:
@@ -35,7 +45,7 @@ class Path:
     ):
         graph = self.graph = cycles.graph
         self.turn, self.extension, self.reference = turn, extension, reference
-        self.definitions = defining(graph.computed, cycles.needed)
+        self.definitions = selected(graph.computed, cycles.needed)
         self.width = np.bincount(graph.lead, minlength=graph.size)
         needed = np.flatnonzero(cycles.needed)
         pairs = cycles.sources[needed].tocoo()

@@ -13,12 +13,12 @@ from functools import cache, cached_property
 import numpy as np
 
 from ppl.errors import ModelError
-from ppl.graph import ArrayDraw, Factor, cells_read
+from ppl.graph import ArrayDraw, Factor, cells_read, evaluate_in_turn, node_densities
 from ppl.graph.rows import Array, full
 from ppl.symbolic.joints.brook import Path
 from ppl.symbolic.joints.extension import Extension, in_order
 from ppl.symbolic.joints.members import Cycles, owned_by
-from ppl.symbolic.joints.trials import Trials, compute, log_densities
+from ppl.symbolic.joints.trials import Trials
 
 TOLERANCE = 1e-4  # on two nodes' accounts of their interaction: data may be rounded to five digits
 _ROUNDING = 1e-13  # of the size of the terms that are summed
@@ -98,12 +98,12 @@ class _Walker:
 
     def invalid(self, state: Array) -> Array:
         """A mask of the nodes whose conditionals give a state zero density."""
-        return ~np.isfinite(log_densities(self.conditionals, state, self.graph.size))
+        return ~np.isfinite(node_densities(self.conditionals, state, self.graph.size))
 
     def changes(self, start: Array, end: Array) -> Array:
         """What each node's conditional makes of its own move."""
-        state = compute(self._shadows, self._scratch.padded(np.concatenate([end, start])))
-        return log_densities(self._terms, state, self.graph.size)
+        state = evaluate_in_turn(self._shadows, self._scratch.padded(np.concatenate([end, start])))
+        return node_densities(self._terms, state, self.graph.size)
 
     def step(self, state: Array, share: float) -> tuple[Array, Array]:
         """Move a share of the nodes, less those that may not: the new state, and the changes."""
@@ -204,8 +204,8 @@ class _Joint:
 
     def at(self, state: Array) -> Array:
         """The nodes' terms in a state that the conditionals allow."""
-        padded = compute(self._shadows, self.extension.padded(state))
-        terms = log_densities(self.terms, padded, self.graph.size)
+        padded = evaluate_in_turn(self._shadows, self.extension.padded(state))
+        terms = node_densities(self.terms, padded, self.graph.size)
         if not np.isfinite(terms).all():
             raise _Unreached(np.flatnonzero(~np.isfinite(terms)))
         return terms

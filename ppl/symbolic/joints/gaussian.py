@@ -12,16 +12,16 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from ppl.graph import Factor, reads
+from ppl.graph import Factor, evaluate_in_turn, reads, selected
 from ppl.graph.rows import Array, full
 from ppl.symbolic.joints import normaliser, propriety
 from ppl.symbolic.joints.compatibility import TOLERANCE
 from ppl.symbolic.joints.extension import Extension, in_order
 from ppl.symbolic.joints.inertia import ZERO, factorised, inertia
 from ppl.symbolic.joints.linear import NO_CELL, Catalogue, Entries, Expansion
-from ppl.symbolic.joints.members import Cycles, defining, owned_by
+from ppl.symbolic.joints.members import Cycles, owned_by
 from ppl.symbolic.joints.terms import Writer
-from ppl.symbolic.joints.trials import Trials, compute
+from ppl.symbolic.joints.trials import Trials
 
 _SHRINKAGES = (1, 1, 1, 1, 1, 1, 1, 1, 0.3, 0.1, 0.01, 0.001)  # of the parents' trial values
 
@@ -206,7 +206,7 @@ def _fixed_values(cycles: Cycles) -> Array:
     """The known values, with those of needed cells whose coefficients are all 0 in the data."""
     graph = cycles.graph
     idle = cycles.needed & (np.diff(cycles.sources.indptr)[: graph.size] == 0)
-    state = compute(
-        in_order(defining(graph.computed, idle), graph.size), np.nan_to_num(graph.values)
+    state = evaluate_in_turn(
+        in_order(selected(graph.computed, idle), graph.size), np.nan_to_num(graph.values)
     )
     return np.where(graph.known | idle, state, np.nan)

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from ppl.errors import ModelError, Span
-from ppl.graph import Column, Definition, Factor, Graph, Read, ScalarDraw, cells_read
+from ppl.graph import Column, Factor, Graph, Read, ScalarDraw, cells_read, selected
 from ppl.graph.build import factor_of
 from ppl.graph.limits import require_room
 from ppl.graph.rows import Array
 
-Kind = TypeVar("Kind", bound=Definition)
 _MOST_NAMED = 4
 
 
@@ -24,12 +22,6 @@ def owned_by(factors: Iterable[Factor], nodes: Array) -> list[Factor]:
     """The rows whose owners are in a mask."""
     masks = ((factor, nodes[factor.owners]) for factor in factors)
     return [factor.where(mask) for factor, mask in masks if mask.any()]
-
-
-def defining(definitions: Iterable[Kind], cells: Array) -> list[Kind]:
-    """The units whose first cells are in a mask."""
-    masks = ((each, cells[each.outputs[:, 0]]) for each in definitions)
-    return [d if m.all() else d.take(np.flatnonzero(m)) for d, m in masks if m.any()]
 
 
 class Cycles:
@@ -44,7 +36,7 @@ class Cycles:
         ranks, numbers = np.unique(graph.rank[graph.lead[self.members]], return_inverse=True)
         self.count, self.number = len(ranks), np.full(graph.size, -1)
         self.number[self.members] = numbers
-        self.draws = defining(graph.draws, self.members)
+        self.draws = selected(graph.draws, self.members)
 
     def having(self, cells: Array) -> Array:
         """A mask of all members of the cycles that have any of these cells."""
@@ -152,7 +144,7 @@ class Cycles:
         named = sorted(nodes[:_MOST_NAMED], key=lambda node: self.span(node).start)
         names = [self.graph.node_name(node) for node in named]
         names += [f"{len(nodes) - _MOST_NAMED:,} more"] * (len(nodes) > _MOST_NAMED)
-        lines = sorted({draw.span.line for draw in defining(self.draws, self.graph.mask(cells))})
+        lines = sorted({draw.span.line for draw in selected(self.draws, self.graph.mask(cells))})
         where = f"line{'s' * (len(lines) > 1)} {_listed([str(line) for line in lines])}"
         cause = f"the cycle of {_listed(names)} ({where}) {complaint}"
         return ModelError(cause, self.span(cell), fix)

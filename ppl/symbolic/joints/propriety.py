@@ -9,11 +9,11 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from ppl.graph import ScalarDraw, cells_read, rows_reading
+from ppl.graph import ScalarDraw, cells_read, rows_reading, selected
 from ppl.graph.rows import Array, full
 from ppl.symbolic.joints.inertia import inertia
 from ppl.symbolic.joints.linear import NO_CELL, Expansion
-from ppl.symbolic.joints.members import Cycles, defining, owned_by
+from ppl.symbolic.joints.members import Cycles, owned_by
 
 _FAINT = 1e-4  # of the cycle's own precision: stands for one that may be as small as one likes
 
@@ -55,7 +55,7 @@ def _from_normal_children(cycles: Cycles, free: Array, own: Array) -> tuple[csr_
         graph, np.where(moved, 0, -1), np.where(graph.known, graph.values, np.nan)
     )
     least, counted = np.zeros(graph.size), np.zeros(graph.size, bool)
-    for draw in defining(graph.draws, graph.active & ~cycles.members):
+    for draw in selected(graph.draws, graph.active & ~cycles.members):
         if isinstance(draw, ScalarDraw) and draw.form.name == "Normal":
             nodes, (mean, spread) = draw.outputs[:, 0], draw.arguments
             expansion.add(draw.table, mean, nodes, np.zeros(len(draw), int))

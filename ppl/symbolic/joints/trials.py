@@ -2,38 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 from scipy.special import ndtri
 
 from ppl.distributions import spaces
-from ppl.graph import ArrayDraw, Definition, Factor, ScalarDraw
+from ppl.graph import ArrayDraw, ScalarDraw, evaluate_in_turn, selected
 from ppl.graph.rows import Array, full
 from ppl.symbolic.joints.extension import in_order
-from ppl.symbolic.joints.members import Cycles, defining
+from ppl.symbolic.joints.members import Cycles
 
 _SEED = 1964
 _MARGIN = 0.01  # Levels stay this far inside (0, 1), so that no trial value is extreme.
 _LEAST_POSITIVE = 1e-3
-
-
-def compute(definitions: Iterable[Definition], state: Array) -> Array:
-    """Bring the outputs of ordered definitions up to date, in place."""
-    for each in definitions:
-        state[each.outputs] = each.evaluate(state)
-    return state
-
-
-def log_densities(factors: Iterable[Factor], state: Array, size: int) -> Array:
-    """The sum of each node's rows, at its first cell. It is not finite where a check fails."""
-    totals = np.zeros(size)
-    for factor in factors:
-        values = factor.table.evaluate(factor.density, state)
-        for check in factor.checks:
-            values = np.where(factor.table.evaluate(check.holds, state) > 0, values, -np.inf)
-        np.add.at(totals, factor.owners, full(values, len(factor)))
-    return totals
 
 
 def spread(levels: Array, low: Array, high: Array, whole: Array) -> Array:
@@ -57,11 +37,11 @@ class Trials:
         graph = self.graph = cycles.graph
         self.random = np.random.default_rng(_SEED)
         self.cells = np.flatnonzero(varied)
-        self.draws = defining(graph.draws, graph.mask(graph.lead[self.cells]))
-        self.computed = in_order(defining(graph.computed, cycles.needed), graph.size)
+        self.draws = selected(graph.draws, graph.mask(graph.lead[self.cells]))
+        self.computed = in_order(selected(graph.computed, cycles.needed), graph.size)
         self.low, self.high = graph.ranges.low.copy(), graph.ranges.high.copy()
         self.whole = graph.ranges.whole.copy()
-        for draw in defining(self.draws, graph.known):
+        for draw in selected(self.draws, graph.known):
             if isinstance(draw, ScalarDraw):
                 self._release(draw)
 
@@ -74,7 +54,7 @@ class Trials:
         self.whole[cells] = draw.form.discrete
 
     def settled(self, state: Array) -> Array:
-        return compute(self.computed, state)
+        return evaluate_in_turn(self.computed, state)
 
     def at_levels(self, levels: Array | float, given: Array | None = None) -> Array:
         """A state within the cells' ranges, and within their supports in a `given` state."""
