@@ -24,6 +24,7 @@ from ppl.run.starts_state import evaluated
 from ppl.run.sweeps import Sweeper
 from ppl.steps.forest import ForestSum
 from ppl.steps.forward import Completion
+from ppl.steps.laplace import derived_slopes, summit
 from ppl.steps.machine import Machine
 from ppl.steps.step import Step
 from ppl.steps.target import Block, Target
@@ -115,7 +116,6 @@ class _Annealer:
         cells = np.flatnonzero(movable(graph, graph.unknown))
         if len(cells) and (block := Block(graph, cells)).differentiable:
             self._target = Target(self._machine, block, gradients=True)
-            self._gradient = self._target.gradient
         self._memory = self._machine.program.memory(generator)
         self._planes = [self._memory[plane] for plane in self._machine.planes]
         self._values = self._planes[0]
@@ -135,7 +135,7 @@ class _Annealer:
                     record = self._level
                     self._polish()
                     found.append((self._level, self._best[0]))
-                if (work := work + self._sweeper.work(self._memory)) > _WORK:
+                if (work := work + self._machine.work(self._memory)) > _WORK:
                     break
         return max(found, key=lambda each: each[0])[1]
 
@@ -144,7 +144,7 @@ class _Annealer:
         self._note()
         if sweeps is None:
             self._sweep(1.0, 1)
-            affordable = _WORK / (1 + self._sweeper.work(self._memory))
+            affordable = _WORK / (1 + self._machine.work(self._memory))
             sweeps = int(np.clip(affordable, _FEWEST_SWEEPS, _MOST_SWEEPS))
         ends = np.floor(np.linspace(0, sweeps, len(_SCHEDULE) + 1))
         for stage, count in enumerate(np.diff(ends), 1):
@@ -177,21 +177,11 @@ class _Annealer:
         """Follow gradients along ridges, where moves of one unknown at a time stall."""
         if self._target is None:
             return
-        from scipy.optimize import minimize
+        memory, start = self._memory, np.zeros(self._target.block.size)
 
-        def downhill(u: Array) -> tuple[float, Array]:
-            slopes = np.zeros(len(u))
-            level = self._memory.call(self._gradient, u, slopes) / _FROZEN
-            if np.isfinite(level) and np.isfinite(slopes).all():
-                return -level, slopes / -_FROZEN
-            return wall, np.zeros(len(u))
-
-        # A line search can back away from a wall of finite height.
-        wall, start = 1e3 + abs(self._level) - self._level, np.zeros(self._target.block.size)
-        self._memory.call(self._target.locate, start)
-        options = {"ftol": 0, "gtol": 1e-10, "maxfun": 1500, "maxcor": 20}
-        summit = minimize(downhill, start, jac=True, method="L-BFGS-B", options=options).x
-        self._memory.call(self._target.place, summit)
+        slopes = derived_slopes(memory, self._target, _FROZEN)
+        memory.call(self._target.locate, start)
+        memory.call(self._target.place, summit(slopes, start, ftol=0, gtol=1e-10, maxfun=1500))
         self._note()
 
 

@@ -102,7 +102,7 @@ class Chain:
 
     @property
     def work(self) -> float:
-        return self.sampler.sweeper.work(self.memory)
+        return self.sampler.machine.work(self.memory)
 
     def warm_up(self, total: int, count: int) -> None:
         stop = min(total, self.warmed + count)

@@ -32,12 +32,10 @@ class Sweeper:
             if wanted[step.deferred].any() and (done is None or not done[step.deferred].any()):
                 self.machine.once((step, "finish"), partial(step.finish, self.machine))()
 
-    def work(self, memory: jit.Memory) -> float:
-        assert self.machine.program.work is not None
-        return float(memory[self.machine.program.work][0])
-
     def warm_up(self, memory: jit.Memory, done: int, stop: int, total: int) -> None:
         """Run sweeps `done..stop` of a warm-up, tuning the steps at the end of each window."""
+        for step in self.plan.steps if done == 0 < stop else ():
+            step.begin(memory)
         for window, share in enumerate(WINDOW_ENDS):
             end = round(share * total)
             if done < min(end, stop):

@@ -88,7 +88,7 @@ class _Trial:
         self._memory = memory = machine.program.memory(np.random.Generator(np.random.SFC64(_SEED)))
         starter.start(memory, {})
         sweeper.warm_up(memory, 0, _GLANCE, _UNTRIED_WARMUP)
-        total = _affordable(_TRIAL_WARMUPS, sweeper.work(memory) / _GLANCE)
+        total = _affordable(_TRIAL_WARMUPS, sweeper.machine.work(memory) / _GLANCE)
         sweeper.warm_up(memory, _GLANCE, total, total)
         sweeper.end_warm_up(memory)
         self.mixing, self.cost = (0.0, 1.0) if _choosing(sweeper) else self._measure()
@@ -112,7 +112,7 @@ class _Trial:
     @property
     def is_good_enough(self) -> bool:
         """Whether looking further would probably cost more than it saves."""
-        if self.sweeper.work(self._memory) > _PATIENCE:
+        if self.sweeper.machine.work(self._memory) > _PATIENCE:
             return self.mixing > _POOR_MIXING
         return self.mixing > _GOOD_MIXING and self.cost > _COSTLY
 
@@ -131,14 +131,16 @@ class _Trial:
     def _measure(self) -> tuple[float, float]:
         """Divergences count against a move, and so do tails that mix much worse than the bulk."""
         memory, machine, (least, most) = self._memory, self.sweeper.machine, _SWEEPS
-        out, before = np.empty((most, len(self._cells))), self.sweeper.work(memory)
+        out, before = np.empty((most, len(self._cells))), self.sweeper.machine.work(memory)
         memory[machine.divergences][0] = 0
         memory.call(self._record, least, out)
-        count = int(min(most, least + least * _WORK / (self.sweeper.work(memory) - before + 1)))
+        count = int(
+            min(most, least + least * _WORK / (self.sweeper.machine.work(memory) - before + 1))
+        )
         memory.call(self._record, count - least, out[least:])
         figures = diagnose(np.ascontiguousarray(out[:count].T[:, None]))
         sizes = np.fmin(figures["ess_bulk"], 2.5 * figures["ess_tail"])
         stuck = (figures["variety"] == 0) & machine.graph.ranges.open[self._cells]
         size = np.where(stuck, 0.0, np.nan_to_num(sizes, nan=count)).min(initial=3 * count)
         trust = 1 / (1 + (memory[machine.divergences][0] / (0.002 * count)) ** 2)
-        return size / count * trust, (self.sweeper.work(memory) - before + 1) / count
+        return size / count * trust, (self.sweeper.machine.work(memory) - before + 1) / count

@@ -158,6 +158,12 @@ class Hamiltonian:
             last.add((w1[i] - w0[i]) * p1[i])
         return (sign * first.value < 0) | (sign * last.value < 0)
 
+    def assume_normal(self, memory: jit.Memory) -> None:
+        """Take the step size and the time to a U-turn that suit a standard normal."""
+        self.step.set(memory, min(1.0, 1.4 * self.walker.size**-0.25))
+        self.leaps.set(memory, 4.0)
+        self.since.set(memory, 50)
+
     def tune(self, memory: jit.Memory, late: bool, changed: bool, moves: int) -> None:
         """Late divergences call for smaller steps. A new metric calls for a new search."""
         if late and self.failures.get(memory) > 0.004 * moves:

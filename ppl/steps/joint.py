@@ -9,6 +9,7 @@ import numpy as np
 from ppl import jit
 from ppl.graph.rows import Array
 from ppl.steps.hamiltonian import Hamiltonian
+from ppl.steps.laplace import settle
 from ppl.steps.machine import Machine
 from ppl.steps.proposals import Proposals
 from ppl.steps.step import WINDOW_ENDS, Step
@@ -22,8 +23,9 @@ _WALK_EVERY, _LEAP_EVERY = 8, 24  # fitted proposals
 _SETTLED = 6  # From this window on, the coordinates stay as they are and draws accumulate.
 _CENTRING_WINDOWS = range(2, _SETTLED)
 _FEWEST_DRAWS = 5
-_LEAST_ACCEPTANCE = 0.1
-_AMPLE_ACCEPTANCE = 0.72  # where HMC is the alternative; where only slices are, half will do
+_FEWEST_TRIES = 15  # proposals, on which a normal approximation may be given up
+_LEAST_ACCEPTANCE, _PASSABLE_ACCEPTANCE = 0.1, 0.5
+_AMPLE_ACCEPTANCE = 0.72  # where HMC is the alternative; where only slices are, less will do
 
 
 @dataclass(frozen=True)
@@ -82,14 +84,14 @@ class Joint(Step):
         self.walker = walker = Walker(machine, self.target)
         self.proposals = Proposals(walker)
         self.hamiltonian = Hamiltonian(walker) if self._gradients else None
-        self._current, self._located = Register(machine), Register(machine)
+        self._current, self._located, self._normal = (Register(machine) for _ in range(3))
         with jit.when(self._located.value == 0):
             self.target.locate(walker.u)
             walker.metric.whiten(walker.u, walker.position)
         stale = self._located.value == 0
         self._located.value = float(self._alone)
         self._emit_moves(machine, stale)
-        with jit.when(machine.age[0] >= 0):
+        with jit.when((machine.age[0] >= 0) & (self._normal.value == 0)):
             self._observe(machine)
         eager = [layer for layer in self.block.layers if layer not in self._lazy]
         with jit.when(walker.settled.value == 0):
@@ -159,9 +161,31 @@ class Joint(Step):
 
     def is_convincing(self, memory: jit.Memory) -> bool:
         """Whether the latest proposals fit so well that a long run should not stick in a tail."""
-        return self.proposals.acceptance(memory) >= (_AMPLE_ACCEPTANCE if self._gradients else 0.5)
+        wanted = _AMPLE_ACCEPTANCE if self._gradients else _PASSABLE_ACCEPTANCE
+        return self.proposals.acceptance(memory) >= wanted
+
+    def begin(self, memory: jit.Memory) -> None:
+        """A costly block starts near its mode, with the curvature there as its metric."""
+        if not (self._alone and FITTED in self.moves):
+            return
+        if found := settle(memory, self.target, self._gradients):
+            self.proposals.fit(memory, self.walker.metric.fit(memory, *found, 0, False))
+            if self.hamiltonian is not None:
+                self.hamiltonian.assume_normal(memory)
+            self._normal.set(memory, 1)
+            self.use(memory, FITTED)
 
     def tune(self, memory: jit.Memory, window: int) -> None:
+        """A normal approximation stands for as long as its proposals do well."""
+        if self._normal.get(memory) and self.proposals.tried.get(memory) >= _FEWEST_TRIES:
+            self._normal.set(memory, self.proposals.acceptance(memory) >= _PASSABLE_ACCEPTANCE)
+        if self._normal.get(memory):
+            self.use(memory, self.move if window == len(WINDOW_ENDS) - 1 else FITTED)
+        else:
+            self._learn(memory, window)
+
+    def _learn(self, memory: jit.Memory, window: int) -> None:
+        """Fit the coordinates to the window's draws."""
         metric, last = self.walker.metric, window == len(WINDOW_ENDS) - 1
         draws, gradients = metric.recall(memory, forget=window < _SETTLED)
         working = self.proposals.acceptance(memory) >= _LEAST_ACCEPTANCE

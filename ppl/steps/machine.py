@@ -74,6 +74,11 @@ class Machine:
     def fault(self) -> jit.Array:
         return self._status.at(2)
 
+    def work(self, memory: jit.Memory) -> float:
+        """What a chain has run so far, in units of about a nanosecond."""
+        assert self.program.work is not None
+        return float(memory[self.program.work][0])
+
     def scratch(self, size: int, kind: jit.Kind = jit.REAL, fill: Any = 0) -> jit.Array:
         """A buffer that carries nothing from one sweep to the next."""
         return self.program.buffer(size, kind, fill, keep=False)

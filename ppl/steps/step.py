@@ -34,6 +34,9 @@ class Step(ABC):
     def finish(self, machine: Machine) -> None:  # noqa: B027
         """Emit the draw of the deferred cells, which no other step reads."""
 
+    def begin(self, memory: jit.Memory) -> None:  # noqa: B027
+        """Prepare one chain, before the first sweep of its warm-up."""
+
     def tune(self, memory: jit.Memory, window: int) -> None:  # noqa: B027
         """Adapt one chain, at the end of a window of warm-up."""
 

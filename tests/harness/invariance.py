@@ -80,9 +80,11 @@ class Chain:
 
     def sweeps_a_draw(self):
         """Cheap sweeps mix slowly, and more of them can be afforded."""
-        before = self.sweeper.work(self.memory)
+        before = self.sweeper.machine.work(self.memory)
         self.run(20, 1)
-        return int(np.clip(20 * _WORK / (self.sweeper.work(self.memory) - before + 1), 1, 10))
+        return int(
+            np.clip(20 * _WORK / (self.sweeper.machine.work(self.memory) - before + 1), 1, 10)
+        )
 
     def run(self, count, thin):
         out = np.empty((count, self.rig.working.size))
