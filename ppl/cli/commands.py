@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 import warnings
 from argparse import Namespace
@@ -54,16 +53,12 @@ def _check_writable(arguments: Namespace, path: str | None, extensions: Sequence
     from ppl.results import check_writable
 
     given = vars(arguments)
-    inputs = [
-        given.get("model"),
-        given.get("fit"),
-        *(given.get("data") or ()),
-        *(given.get("init") or ()),
-    ]
+    inputs = [given.get("model"), given.get("fit")]
+    inputs += [*(given.get("data") or ()), *(given.get("init") or ())]
     if arguments.command != "resume":
         inputs.append(given.get("run"))
     if path is not None:
-        check_writable(os.path.expanduser(path), filter(None, inputs), extensions)
+        check_writable(path, filter(None, inputs), extensions)
 
 
 def _check_outputs(arguments: Namespace, chains: Any) -> None:
@@ -122,7 +117,7 @@ def _deliver(fit: Fit, arguments: Namespace) -> Status:
         if arguments.coda is not None:
             fit.save_coda(arguments.coda)
         if arguments.plot is not None and fit.record.draw_count:
-            write_plot(fit.record, os.path.expanduser(arguments.plot))
+            write_plot(fit.record, arguments.plot)
     finally:
         _show(fit.summary(), arguments)
     return Status.DONE if fit.converged else Status.NOT_CONVERGED
@@ -138,6 +133,7 @@ def sample(arguments: Namespace) -> Status:
 def resume(arguments: Namespace) -> Status:
     fit = ppl.load(arguments.run)
     arguments.out = arguments.out or arguments.run
+    arguments.data = fit.record.data.origins.values()  # These are inputs too.
     _check_outputs(arguments, fit.record.chain_count)
     return _run(arguments, fit.resume)
 
@@ -186,7 +182,7 @@ def anneal(arguments: Namespace) -> None:
     seed = seed_of(arguments.seed)
     mode = ModeReport(model.anneal(**data, seed=seed, **_picked(arguments, "sweeps init")), seed)
     if arguments.out is not None:
-        mode.save(os.path.expanduser(arguments.out))
+        mode.save(arguments.out)
     _show(mode, arguments)
 
 

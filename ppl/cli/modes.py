@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.graph.variables import element_name
-from ppl.model.arrays import nested
 from ppl.results import atomic
-from ppl.results.text import json_number, plain_report
+from ppl.results.numerals import json_array
+from ppl.results.text import Parts, Report, json_number
 
 if TYPE_CHECKING:
     from ppl.run.anneal import Mode
@@ -29,8 +29,13 @@ def _elements(name: str, values: Any) -> Iterator[tuple[str, float]]:
         yield element_name(name, array.shape, int(flat)), float(array.flat[flat])
 
 
-@dataclass(frozen=True)
-class ModeReport:
+def _nested(values: Any) -> Any:
+    """A number or nested lists, as strict JSON can hold them."""
+    return json.loads(json_array([values]))[0]
+
+
+@dataclass(frozen=True, repr=False)
+class ModeReport(Report):
     mode: Mode
     seed: int
 
@@ -38,10 +43,10 @@ class ModeReport:
         return {
             "log_density": json_number(float(self.mode.log_density)),
             "seed": self.seed,
-            "values": {name: nested(values) for name, values in self.mode.values.items()},
+            "values": {name: _nested(values) for name, values in self.mode.values.items()},
         }
 
-    def __str__(self) -> str:
+    def _parts(self) -> Parts:
         rows = [["", "value"]]
         for name, values in self.mode.values.items():
             shown = islice(_elements(name, values), _SHOWN)
@@ -49,7 +54,7 @@ class ModeReport:
             if (more := np.count_nonzero(~np.isnan(values)) - _SHOWN) > 0:
                 rows.append([f"... {more:,} more", ""])
         heading = f"Log density {self.mode.log_density:.6g} at the mode found; seed {self.seed}"
-        return plain_report(heading, rows, [])
+        return heading, rows, []
 
     def save(self, path: str) -> None:
         with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:

@@ -98,9 +98,8 @@ class Fit(Mapping[str, Floats]):
             record, settings = self.record, self.record.settings
             program = parsed(record.model_text, record.model_name, settings.get("dialect"))
             if settings.get("reading") not in range(len(program.tree.readings)):
-                raise UsageError(
-                    "this file holds draws, but no fitted model", help="use ppl sample"
-                )
+                cause = "this file holds draws, but no fitted model"
+                raise UsageError(cause, help="use ppl sample")
             posterior = program.given_again(record.data, settings["reading"])
             if posterior.graph.unknown.sum() != record.states.shape[2]:
                 raise DataError("the saved states do not fit the saved model", help="sample again")
@@ -143,13 +142,15 @@ class Fit(Mapping[str, Floats]):
 
     def likelihood(self) -> Likelihood:
         """The log likelihood of each observation at each kept state, and the observations."""
-        from ppl.run.prediction import likelihood_at
+        from ppl.model.pointwise import likelihood_at
 
         return likelihood_at(self.posterior.graph, self.record.states)
 
     def log_likelihood(self) -> Mapping[str, Floats]:
         """For each observed variable, (chain, kept state, observation)."""
-        return self.likelihood().values
+        from ppl.model.pointwise import in_full
+
+        return in_full(self.likelihood())
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         return results.to_arviz(self.record, self.log_likelihood() if log_likelihood else None)
@@ -194,9 +195,8 @@ def fit_of(posterior: Posterior, options: Options) -> Fit:
 
     _check_checkpoint(options, posterior.graph.data.origins.values())
     if not posterior.graph.unknown.any():
-        warnings.warn(
-            "the model has no unknowns, so there is nothing to sample", Notice, stacklevel=3
-        )
+        message = "the model has no unknowns, so there is nothing to sample"
+        warnings.warn(message, Notice, stacklevel=3)
     inits = read_inits(options.init, options.chains)
     engine = posterior.engine(options.step, options.monitor)
     return Fit(*driver.sample(engine, options, inits), posterior)
@@ -226,9 +226,8 @@ def compare(*fits: Any, **named: Any) -> Comparison:
     names = [fit.record.model_name if isinstance(fit, Fit) else str(fit) for fit in fits]
     if len({*names, *named}) < len(names) + len(named):
         names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
-    candidates = {
-        name: as_fit(fit) for name, fit in [*zip(names, fits, strict=True), *named.items()]
-    }
+    given = dict(zip(names, fits, strict=True)) | named
+    candidates = {name: as_fit(fit) for name, fit in given.items()}
     for name, fit in candidates.items():
         if not fit.converged:
             message = f"{name} has not converged, so its scores may be wrong"

@@ -95,10 +95,8 @@ def _warn(fits: list[Fit | Error], check: bool) -> None:
     total = counted(len(fits), "data set")
     if failed := {at: each for at, each in enumerate(fits) if isinstance(each, Error)}:
         places, first = listed([*map(str, failed)]), next(iter(failed.values()))
-        message = (
-            f"{len(failed):,} of {total} failed, at positions {places}. The first: {first.cause}"
-        )
-        warnings.warn(message, Notice, stacklevel=4)
+        message = f"{len(failed):,} of {total} failed, at positions {places}"
+        warnings.warn(f"{message}. The first: {first.cause}", Notice, stacklevel=4)
     judged = ((at, each) for at, each in enumerate(fits) if check and isinstance(each, Fit))
     if doubtful := [str(at) for at, each in judged if not each.converged]:
         message = f"{len(doubtful):,} of {total} did not converge, at positions {listed(doubtful)}"

@@ -71,11 +71,10 @@ def power_iteration(matrix: Floats, start: Any = None, tolerance: Any = None) ->
     if not isinstance(tolerance, Real) or not 0 < float(tolerance) < np.inf:
         raise UsageError(f"the tolerance must be a positive number, not {tolerance!r}")
     count = len(matrix)
-    trace = [np.full(count, 1 / count) if start is None else np.asarray(start, float)]
-    if trace[0].shape != (count,) or not (
-        trace[0].min() >= 0 and abs(trace[0].sum() - 1) <= _SUM_ERROR
-    ):
+    start = np.full(count, 1 / count) if start is None else np.asarray(start, float)
+    if not (start.shape == (count,) and start.min() >= 0 and abs(start.sum() - 1) <= _SUM_ERROR):
         raise UsageError(f"the start must be {count} probabilities that sum to 1")
+    trace = [start]
     for _ in range(MOST_STEPS):
         trace.append(trace[-1] @ matrix)
         if np.linalg.norm(trace[-1] - trace[-2]) <= float(tolerance):

@@ -15,12 +15,14 @@ from ppl.errors import UsageError
 from ppl.graph import statements
 from ppl.graph.rows import Array
 from ppl.model import inputs
-from ppl.model.arrays import nested
 from ppl.model.fit import Fit, as_fit, draws_of, fit_of
 from ppl.results import Record, Summary
 from ppl.results.diagnostics import COLUMNS
+from ppl.results.elements import Elements
 from ppl.results.files import PathLike
-from ppl.results.text import counted, html_report, listed, plain_report
+from ppl.results.numerals import json_array
+from ppl.results.table import abridged, shown_part
+from ppl.results.text import Parts, Report, counted, listed
 from ppl.run import prediction
 from ppl.run.memory import require_memory
 from ppl.run.monitors import Monitor, monitors_of
@@ -30,10 +32,11 @@ from ppl.run.program import Posterior, Program
 DEFAULT_DRAWS = 1000
 DEFAULT_NUMBERS = 2**25  # A larger model gets fewer draws, unless a number is asked for.
 EXTENSIONS = (".csv", ".json", ".nc")
+_CHUNK_VALUES = 1 << 18
 _SHOWN = ("mean", "sd", "q2.5", "q50", "q97.5")
 
 
-class Simulation(Mapping[str, Array]):
+class Simulation(Report, Mapping[str, Array]):
     """Simulated values by name, each shaped (draw, *shape)."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__
@@ -71,24 +74,28 @@ class Simulation(Mapping[str, Array]):
             case ".nc":
                 results.save(self.record, path)
             case _:
-                with results.atomic(path) as scratch:
-                    arrays = {name: nested(values) for name, values in self.items()}
-                    scratch.write_text(json.dumps(arrays), encoding="utf-8")
+                self._write_json(path)
 
-    def _parts(self) -> tuple[str, list[list[str]], list[str]]:
-        table, shortened = Summary(self.record).abridged()
+    def _write_json(self, path: str) -> None:
+        with results.atomic(path) as scratch, scratch.open("wb") as file:
+            file.write(b"{")
+            for number, (name, draws) in enumerate(self.items()):
+                file.write(b"," * bool(number) + json.dumps(name).encode() + b":[")
+                step = 1 + _CHUNK_VALUES // max(1, draws[0].size)
+                for start in range(0, len(draws), step):
+                    file.write(b"," * bool(start) + json_array(draws[start : start + step])[1:-1])
+                file.write(b"]")
+            file.write(b"}")
+
+    def _parts(self) -> Parts:
+        quantities = self.record.quantities
+        table, shortened = abridged(Elements(map(shown_part, quantities.values())), quantities)
         columns = [0, *(1 + COLUMNS.index(name) for name in _SHOWN)]
         rows = [[row[column] for column in columns] for row in [["", *COLUMNS], *table]]
         source = self.record.settings["simulated"]
         heading = f"{counted(self.record.draw_count, 'draw')} from the {source}; seed {self.seed}"
         cut = f"Shown in part: {listed(shortened)}. --out writes every element."
         return heading, rows, [cut] * bool(shortened)
-
-    def __repr__(self) -> str:
-        return plain_report(*self._parts())
-
-    def _repr_html_(self) -> str:
-        return html_report(*self._parts())
 
 
 def simulate(program: Program, data: Any, settings: Any, fit: Any, options: Options) -> Simulation:

@@ -1,14 +1,14 @@
 """Diagnostics, summaries, files and pictures of a run. Importing this imports only NumPy."""
 
 from ppl.results.comparison import Comparison, Likelihood, compare
-from ppl.results.export import write_coda, write_columns, write_csv
+from ppl.results.export import write_coda, write_csv
 from ppl.results.files import atomic, check_writable
 from ppl.results.groups import to_arviz
 from ppl.results.netcdf import load, save
 from ppl.results.page import report
 from ppl.results.plots import PICTURE_EXTENSIONS, plot, write_plot
 from ppl.results.record import Quantity, Record
-from ppl.results.summary import Summary, summarise
+from ppl.results.summary import Summary
 from ppl.results.verdict import Verdict
 
 __all__ = [
@@ -26,10 +26,8 @@ __all__ = [
     "plot",
     "report",
     "save",
-    "summarise",
     "to_arviz",
     "write_coda",
-    "write_columns",
     "write_csv",
     "write_plot",
 ]

@@ -1,28 +1,37 @@
 """Models compared by how well each predicts observations that it has not seen.
 
 PSIS-LOO and WAIC are as in Vehtari, Gelman and Gabry (2017, Statistics and Computing 27(5)), on the
-log scale, where higher is better. The Pareto smoothing is ArviZ's.
+log scale, where higher is better.
 """
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from types import EllipsisType
+from typing import Any, Protocol
 
 import numpy as np
 
 from ppl.errors import UsageError
 from ppl.results.diagnostics import FEWEST_DRAWS, diagnose
-from ppl.results.groups import Group, LogLikelihood, as_arviz, import_arviz
+from ppl.results.psis import leave_one_out
 from ppl.results.record import Floats
-from ppl.results.text import counted, fixed, html_report, json_number, listed, plain_report
+from ppl.results.text import Parts, Report, counted, fixed, json_number, listed
 
 _FEWEST_STATES = 100
-_CHUNK_VALUES = 1 << 22
+_CHUNK_VALUES = 1 << 21
 _NEGLIGIBLE = 4  # a smaller difference in elpd, whatever its standard error (Sivula et al. 2020)
 _COLUMNS = ("elpd_loo", "se", "p_loo", "elpd_diff", "se_diff", "elpd_waic", "se_waic", "p_waic")
+
+
+class Terms(Protocol):
+    """(chain, kept, observation) log likelihoods, which may be computed only as they are read."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, index: tuple[EllipsisType, slice], /) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class Likelihood:
     `latent` names the unknowns with a value for each observation that it is conditional on.
     """
 
-    values: LogLikelihood
+    values: Mapping[str, Terms]
     observations: Mapping[str, Floats]
     latent: tuple[str, ...] = ()
 
@@ -55,8 +64,8 @@ class Score:
     high_pareto_k: int
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Report):
     """The models' scores, best first, and what to bear in mind when reading them."""
 
     scores: dict[str, Score]
@@ -92,7 +101,7 @@ class Comparison:
             "warnings": list(self.warnings),
         }
 
-    def _parts(self) -> tuple[str, list[list[str]], list[str]]:
+    def _parts(self) -> Parts:
         observations = counted(self.observation_count, "observation")
         heading = f"Expected log predictive density of {observations}; higher is better"
         rows = [
@@ -100,14 +109,6 @@ class Comparison:
             for name, score in self.scores.items()
         ]
         return heading, [["", *_COLUMNS], *rows], [*filter(None, [self.conclusion]), *self.warnings]
-
-    def __str__(self) -> str:
-        return plain_report(*self._parts())
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return html_report(*self._parts())
 
 
 @dataclass(frozen=True)
@@ -130,19 +131,19 @@ def compare(candidates: Mapping[str, Likelihood]) -> Comparison:
     if not candidates:
         raise UsageError("there are no fits to compare")
     aligned = {name: _aligned(name, likelihood) for name, likelihood in candidates.items()}
-    (first, (values, observations)), *others = aligned.items()
-    for name, (other_values, other_observations) in others:
+    (first, (terms, observations)), *others = aligned.items()
+    for name, (other_terms, other_observations) in others:
         same = np.array_equal(observations, other_observations, equal_nan=True)
-        if not same or values.shape[2] != other_values.shape[2]:
+        if not same or _count(terms) != _count(other_terms):
             raise UsageError(
                 f"{first} and {name} were fitted to different observations",
                 help="fit both to the same values, in the same order and on the same scale",
             )
-    pointwise = {name: _pointwise(values) for name, (values, _) in aligned.items()}
+    pointwise = {name: _pointwise(name, terms) for name, (terms, _) in aligned.items()}
     ranking = sorted(pointwise, key=lambda name: -pointwise[name].loo.sum())
     return Comparison(
         scores={name: _score(pointwise[name], pointwise[ranking[0]]) for name in ranking},
-        observation_count=values.shape[2],
+        observation_count=_count(terms),
         latent={name: tuple(candidates[name].latent) for name in ranking},
         warnings=tuple(
             warning
@@ -152,66 +153,57 @@ def compare(candidates: Mapping[str, Likelihood]) -> Comparison:
     )
 
 
-def _aligned(name: str, likelihood: Likelihood) -> tuple[Floats, Floats]:
+def _count(terms: list[Terms]) -> int:
+    return sum(each.shape[2] for each in terms)
+
+
+def _aligned(name: str, likelihood: Likelihood) -> tuple[list[Terms], Floats]:
     """All the log likelihoods and observations, in an order that does not depend on their names."""
     observed = {key: np.ravel(each).astype(float) for key, each in likelihood.observations.items()}
     order = sorted(likelihood.values, key=lambda key: (observed[key].tobytes(), key))
-    if not any(likelihood.values[key].shape[2] for key in order):
+    terms = [likelihood.values[key] for key in order]
+    if not _count(terms):
         raise UsageError("this fit has no observations to predict", name)
-    values = np.concatenate([likelihood.values[key] for key in order], axis=2)
-    chains, kept, _ = values.shape
+    chains, kept, _ = terms[0].shape
     if chains * kept < _FEWEST_STATES or kept < FEWEST_DRAWS:
         cause = f"this fit has {counted(chains * kept, 'draw')}, too few to compare by"
         raise UsageError(cause, name, f"sample at least {_FEWEST_STATES}")
-    if not np.isfinite(values).all():
-        hint = "look for an observation on a pole of its density, or for draws that overflowed"
-        raise UsageError("the log likelihood is not finite at every draw", name, hint)
-    return values, np.concatenate([observed[key] for key in order])
+    return terms, np.concatenate([observed[key] for key in order])
 
 
-def _pointwise(values: Floats) -> _Pointwise:
-    chains, kept, count = values.shape
-    step = 1 + _CHUNK_VALUES // (chains * kept)
-    chunks = [_estimates(values[:, :, start : start + step]) for start in range(0, count, step)]
-    fit, loo, waic, pareto_k = np.concatenate(chunks, axis=1)
+def _pointwise(name: str, terms: list[Terms]) -> _Pointwise:
+    """Only a chunk of the observations is in memory at once."""
+    chains, kept, _ = terms[0].shape
+    step, estimates = 1 + _CHUNK_VALUES // (chains * kept), []
+    for each in terms:
+        for start in range(0, each.shape[2], step):
+            values = each[..., start : start + step]
+            if not np.isfinite(values).all():
+                raise UsageError(
+                    "the log likelihood is not finite at every draw",
+                    name,
+                    "look for an observation on a pole of its density, or draws that overflowed",
+                )
+            estimates.append(_estimates(np.ascontiguousarray(np.moveaxis(values, 2, 0))))
+    fit, loo, waic, pareto_k = np.concatenate(estimates, axis=1)
     return _Pointwise(fit, loo, waic, pareto_k, min(1 - 1 / np.log10(chains * kept), 0.7))
 
 
-def _estimates(values: Floats) -> Floats:
-    peak = values.max(axis=(0, 1))
-    likelihood = np.exp(values - peak)
-    fit = peak + np.log(likelihood.mean(axis=(0, 1)))
-    waic = fit - values.var(axis=(0, 1), ddof=1)
-
-    # Where the ratios that PSIS takes for the tail are all equal, it has none to smooth.
-    lowest = values.min(axis=(0, 1))
-    ratios = np.exp(lowest - values)
-    loo, pareto_k = lowest - np.log(ratios.mean(axis=(0, 1))), np.full(len(fit), -np.inf)
-    draws = values.shape[0] * values.shape[1]
-    tailed = (ratios == 1).sum(axis=(0, 1)) < int(min(draws / 5, 3 * draws**0.5))
-    if tailed.any():
-        efficiency = _relative_efficiency(likelihood[:, :, tailed])
-        loo[tailed], pareto_k[tailed] = _smoothed(values[:, :, tailed], efficiency)
-    return np.stack([fit, loo, waic, pareto_k])
+def _estimates(series: Floats) -> Floats:
+    """The fields of `_Pointwise`, from (observation, chain, kept) log likelihoods."""
+    values = series.reshape(len(series), -1)
+    peak = values.max(axis=1)
+    likelihood = np.exp(series - peak[:, None, None])
+    fit = peak + np.log(likelihood.mean(axis=(1, 2)))
+    loo, pareto_k = leave_one_out(values, _relative_efficiency(likelihood))
+    return np.stack([fit, loo, fit - values.var(axis=1, ddof=1), pareto_k])
 
 
 def _relative_efficiency(likelihood: Floats) -> float:
     """Effective draws per draw, averaged over up to 100 evenly spaced observations."""
-    chains, kept, count = likelihood.shape
-    figures = diagnose(np.moveaxis(likelihood[:, :, :: 1 + count // 100], 2, 0))
+    count, chains, kept = likelihood.shape
+    figures = diagnose(likelihood[:: 1 + count // 100])
     return min(1.0, float(figures["ess_bulk"].mean()) / (chains * kept))
-
-
-def _smoothed(values: Floats, efficiency: float) -> tuple[Floats, Floats]:
-    """Each observation's PSIS-LOO estimate and Pareto k."""
-    group = Group(chain=np.arange(values.shape[0]), draw=np.arange(values.shape[1]))
-    group.add("y", values)
-    data = as_arviz({"log_likelihood": group})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the comparison words its own warnings
-        result = import_arviz().loo(data, pointwise=True, reff=efficiency)
-    estimates = result.elpd_i if hasattr(result, "elpd_i") else result.loo_i
-    return np.asarray(estimates), np.asarray(result.pareto_k)
 
 
 def _total(terms: Floats) -> tuple[float, float]:

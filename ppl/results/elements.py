@@ -41,8 +41,9 @@ class Elements:
 
     def names(self, rows: Integers) -> list[str]:
         owners, names = self._owners(rows), np.empty(len(rows), dtype=object)
-        for index in set(owners.tolist()):
-            own = owners == index
+        order = np.argsort(owners, kind="stable")
+        indexes, firsts = np.unique(owners[order], return_index=True)
+        for index, own in zip(indexes, np.split(order, firsts)[1:], strict=True):
             positions = self._positions[index][rows[own] - self._starts[index]]
             names[own] = self.quantities[index].names(positions)
         return names.tolist()

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import csv
+import io
 import os
 import re
-from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from itertools import product
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl.errors import UsageError
 from ppl.results.files import PathLike, atomic
+from ppl.results.numerals import delimited
 from ppl.results.record import Floats, Integers, Quantity, Record
 from ppl.results.text import printable
 
@@ -20,31 +21,24 @@ _CHUNK_VALUES = 1 << 18
 
 
 def write_csv(record: Record, path: PathLike) -> None:
-    write_columns(record.quantities.values(), path)
-
-
-def write_columns(quantities: Iterable[Quantity] | Mapping[str, Quantity], path: PathLike) -> None:
     """One row a draw and one column a free element, after `chain` and `draw`, both from 1."""
-    stored = _stored(quantities.values() if isinstance(quantities, Mapping) else quantities, path)
+    stored = _stored(record, path)
     elements = [quantity.elements for quantity, _ in stored]
-    headings, formats = ["chain", "draw"], ["%d", "%d"]
-    for (quantity, _), chosen in zip(stored, elements, strict=True):
-        headings += map(_heading, quantity.names(chosen))
-        formats += [_format(quantity)] * len(chosen)
-    line = ",".join(formats) + "\n"
-    chains, draws = stored[0][1].shape[:2]
-    step = 1 + _CHUNK_VALUES // len(headings)
+    names = [name for quantity, _ in stored for name in quantity.names(quantity.elements)]
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(["chain", "draw", *map(_heading, names)])
+    draws, step = record.draw_count, 1 + _CHUNK_VALUES // (2 + len(names))
 
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(headings)
-        for chain, start in product(range(chains), range(0, draws, step)):
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        file.write(header.getvalue().encode())
+        for chain, start in product(range(record.chain_count), range(0, draws, step)):
             numbers = np.arange(start, min(start + step, draws)) + 1
             columns = [
                 values[chain, start : start + step].reshape(len(numbers), -1)[:, chosen]
                 for (_, values), chosen in zip(stored, elements, strict=True)
             ]
             rows = np.column_stack([np.full(len(numbers), chain + 1), numbers, *columns])
-            file.write(line * len(rows) % tuple(rows.ravel().tolist()))
+            file.write(delimited(rows, b","))
 
 
 def _heading(name: str) -> str:
@@ -64,10 +58,10 @@ def write_coda(record: Record, prefix: PathLike) -> list[str]:
     """
     paths = [f"{os.fspath(prefix)}chain{chain + 1}.txt" for chain in range(record.chain_count)]
     index_path = f"{os.fspath(prefix)}index.txt"
-    stored = _stored(record.quantities.values(), index_path)
+    stored = _stored(record, index_path)
     blocks = [(quantity, _first_index_fastest(quantity)) for quantity, _ in stored]
     draws = record.draw_count
-    iterations = (record.warmup + record.thin * np.arange(1, draws + 1)).tolist()
+    iterations = record.warmup + record.thin * np.arange(1, draws + 1)
 
     with ExitStack() as stack:
         index, *chains = (stack.enter_context(atomic(path)) for path in (index_path, *paths))
@@ -77,12 +71,11 @@ def write_coda(record: Record, prefix: PathLike) -> list[str]:
             for at, name in enumerate(names)
         )
         index.write_text("".join(entries), encoding="utf-8")
-        files = [stack.enter_context(chain.open("w", encoding="utf-8")) for chain in chains]
-        for quantity, chosen in blocks:
-            lines = "".join(f"{iteration} {_format(quantity)}\n" for iteration in iterations)
+        files = [stack.enter_context(chain.open("wb")) for chain in chains]
+        for quantity, chosen in blocks if draws else ():
             for element in chosen[:, None]:
                 for file, values in zip(files, quantity.series(element)[0], strict=True):
-                    file.write(lines % tuple(values.tolist()))
+                    file.write(delimited(np.column_stack([iterations, values]), b" "))
     return [index_path, *paths]
 
 
@@ -91,12 +84,8 @@ def _first_index_fastest(quantity: Quantity) -> Integers:
     return positions.ravel("F")[np.ravel(quantity.free, "F")]
 
 
-def _stored(quantities: Iterable[Quantity], path: PathLike) -> list[tuple[Quantity, Floats]]:
-    stored = [(each, each.draws) for each in quantities if each.draws is not None]
+def _stored(record: Record, path: PathLike) -> list[tuple[Quantity, Floats]]:
+    stored = [(each, each.draws) for each in record.quantities.values() if each.draws is not None]
     if not stored:
         raise UsageError("there are no draws to write", str(path), "name some with --monitor")
     return stored
-
-
-def _format(quantity: Quantity) -> str:
-    return "%.17g" if quantity.discrete else "%r"

@@ -20,10 +20,10 @@ def check_writable(
         hint = f"end the name with {' or '.join(extensions)}"
         raise UsageError("the file's extension names no known format", str(path), hint)
     with _scratch_beside(path) as (target, _):
-        if target.exists() and any(os.path.exists(one) and target.samefile(one) for one in inputs):
-            raise UsageError(
-                "the output would overwrite an input", str(path), "choose another name"
-            )
+        existing = filter(os.path.exists, map(os.path.expanduser, inputs))
+        if target.exists() and any(map(target.samefile, existing)):
+            hint = "choose another name"
+            raise UsageError("the output would overwrite an input", str(path), hint)
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def _scratch_beside(path: PathLike) -> Iterator[tuple[Path, Path]]:
     """The file that `path` leads to, and a new empty one in its folder that lasts for the block."""
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(os.path.expanduser(path)))
     scratch = target.parent / f".ppl-{os.urandom(6).hex()}.tmp"
     try:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):

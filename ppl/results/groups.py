@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -90,22 +89,14 @@ def _narrowed(quantity: Quantity, draws: Floats) -> NDArray[Any]:
 
 def to_arviz(record: Record, log_likelihood: LogLikelihood | None = None) -> Any:
     """An `InferenceData` under ArviZ 0.x, and an `xarray.DataTree` under ArviZ 1.x."""
-    return as_arviz(standard_groups(record, log_likelihood))
-
-
-def as_arviz(groups: Mapping[str, Group]) -> Any:
     import xarray as xr
 
-    arviz = import_arviz()
-    datasets = {name: xr.Dataset(group.variables) for name, group in groups.items()}
+    # ArviZ 0.x gives notice of its next version on import.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        import arviz
+
+    groups = standard_groups(record, log_likelihood)
+    datasets: dict[str, Any] = {name: xr.Dataset(each.variables) for name, each in groups.items()}
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**datasets)
     return xr.DataTree.from_dict(datasets)
-
-
-def import_arviz() -> ModuleType:
-    """ArviZ, without the notice of its next version that 0.x gives on import."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
-        import arviz
-    return arviz

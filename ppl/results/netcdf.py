@@ -124,9 +124,8 @@ def load(path: PathLike) -> Record:
                 raise DataError("this file was not saved by ppl", place, _SAVE_HINT)
             version = int(file["ppl"].attrs["format_version"].item())
             if version > FORMAT_VERSION:
-                cause = (
-                    f"this run has format version {version}, and ppl reads up to {FORMAT_VERSION}"
-                )
+                known = f"ppl reads up to {FORMAT_VERSION}"
+                cause = f"this run has format version {version}, and {known}"
                 raise DataError(cause, place, "upgrade ppl")
             return _read_record(file)
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:

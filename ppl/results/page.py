@@ -16,6 +16,7 @@ from ppl.results.layout import NODE_HEIGHT, lay_out
 from ppl.results.plots import label, new_figure, render
 from ppl.results.record import Floats, Integers, Quantity, Record
 from ppl.results.summary import Summary
+from ppl.results.table import abridged, table
 from ppl.results.text import counted, listed
 from ppl.results.verdict import judged_figures
 
@@ -54,7 +55,8 @@ def report(
 
     summary = Summary(record)
     shown = _featured(summary) if record.draw_count >= FEWEST_DRAWS else []
-    table, shortened = summary.abridged()
+    short_table, shortened = abridged(summary.elements, record.quantities)
+    listed_rows = np.arange(min(len(summary), _MOST_TABLE_ROWS))
     arrays = [block for block in summary.elements.blocks() if len(block[1]) > 1]
     checks = [(name, *pair) for name, pair in (predictive or {}).items() if np.size(pair[1])]
     nodes, edges = graph
@@ -68,8 +70,8 @@ def report(
         summary=summary,
         failures=set(summary.verdict.failures),
         columns=COLUMNS,
-        table=table,
-        whole_table=summary.table(np.arange(len(summary))[:_MOST_TABLE_ROWS]) if shortened else [],
+        table=short_table,
+        whole_table=table(summary.elements, listed_rows) if shortened else [],
         colours=[panels.colour(chain) for chain in range(record.chain_count)],
         traces=[_chains(summary, row) for row in shown],
         pairs=_pairs(record, summary, shown),
@@ -120,7 +122,7 @@ def _chains(summary: Summary, row: int) -> Picture:
     draw = panels.trace, panels.density, panels.ranks, panels.autocorrelation
     for panel, axes in zip(draw, grid[0], strict=True):
         panel(axes, summary.elements.series(row))
-    ((name, *_, bulk, tail, r_hat),) = summary.table(np.array([row]))
+    ((name, *_, bulk, tail, r_hat),) = table(summary.elements, np.array([row]))
     return _picture(name, f"R-hat {r_hat}, bulk ESS {bulk}, tail ESS {tail}", figure)
 
 

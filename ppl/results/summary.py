@@ -11,36 +11,20 @@ import numpy as np
 from ppl.errors import UsageError, suggest
 from ppl.results.diagnostics import COLUMNS
 from ppl.results.elements import Elements
-from ppl.results.record import Integers, Record
-from ppl.results.text import (
-    counted,
-    fixed,
-    html_report,
-    json_number,
-    listed,
-    plain_report,
-    printable,
-    to_precision,
-)
+from ppl.results.record import Record
+from ppl.results.table import abridged
+from ppl.results.text import Parts, Report, counted, json_number, listed, printable
 from ppl.results.verdict import R_HAT_LIMIT, Verdict, judged_figures
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_LONGEST_ARRAY = 30  # a longer one is abbreviated to its first and last few elements
-_FIRST, _LAST = 6, 2
-_RESOLUTION = 40  # shows an sd to two or three digits
 
 
 class UnknownElementError(UsageError, KeyError):
     """A name that the summary does not hold."""
 
 
-def summarise(record: Record) -> Summary:
-    return Summary(record)
-
-
-class Summary(Mapping[str, dict[str, float]]):
+class Summary(Report, Mapping[str, dict[str, float]]):
     """Figures by element name, as in `summary["theta[1]"]["mean"]`, and the verdict on them."""
 
     def __init__(self, record: Record):
@@ -143,48 +127,8 @@ class Summary(Mapping[str, dict[str, float]]):
                     notes.append(f"The moments of {listed(self.elements.names(lost))} overflowed.")
         return [printable(note) for note in notes]
 
-    def table(self, rows: Integers) -> list[list[str]]:
-        """These rows as text, each estimate with the digits that its element's spread calls for."""
-        lines = []
-        for name, figures in zip(
-            self.elements.names(rows), self.elements.figures[rows], strict=True
-        ):
-            mean, sd, mcse, low, median, high, bulk, tail, r_hat = figures.item()[: len(COLUMNS)]
-            unit = float(np.fmin(sd, high - low if high > low else sd)) / _RESOLUTION
-            lines.append(
-                [
-                    name,
-                    *(to_precision(value, max(unit, sd / _RESOLUTION)) for value in (mean, sd)),
-                    to_precision(mcse, mcse / 10),
-                    *(to_precision(value, unit) for value in (low, median, high)),
-                    *(fixed(np.floor(ess), 0) for ess in (bulk, tail)),
-                    fixed(r_hat, 3),
-                ]
-            )
-        return lines
-
-    def abridged(self) -> tuple[list[list[str]], list[str]]:
-        """The table with its long arrays cut short, and the names of those arrays."""
-        table, shortened = [], []
-        for quantity, rows in self.elements.blocks():
-            if len(rows) <= _LONGEST_ARRAY:
-                table += self.table(rows)
-                continue
-            gap = [f"... {len(rows) - _FIRST - _LAST:,} more", *[""] * len(COLUMNS)]
-            table += [*self.table(rows[:_FIRST]), gap, *self.table(rows[-_LAST:])]
-            shortened.append(quantity.name)
-        return table, shortened
-
-    def _parts(self) -> tuple[str, list[list[str]], list[str]]:
-        table, shortened = self.abridged()
+    def _parts(self) -> Parts:
+        table, shortened = abridged(self.elements, self._record.quantities)
         cut = f"Shown in part: {listed(shortened)}. --json and to_pandas() give every element."
         remarks = [*[cut] * bool(shortened), *self.notes, *self.verdict.message.splitlines()]
         return self.heading, [["", *COLUMNS], *table], remarks
-
-    def __str__(self) -> str:
-        return plain_report(*self._parts())
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return html_report(*self._parts())

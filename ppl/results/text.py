@@ -6,10 +6,13 @@ import html
 import math
 import textwrap
 import unicodedata
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 Table = Sequence[Sequence[str]]
 """Rows of cells. The first row holds the headings, and the first column the names."""
+Parts = tuple[str, Table, Sequence[str]]
+"""A heading, a table, and the remarks under it."""
 
 MISSING = "-"
 _LINE_WIDTH = 100
@@ -41,11 +44,25 @@ def listed(items: Sequence[str], most: int = 4) -> str:
 
 def printable(text: str) -> str:
     """A user's text with spaces for the characters that would drive a terminal or end a line."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def plain_report(heading: str, table: Table, remarks: Sequence[str]) -> str:
-    """A heading, a table, and the remarks under it."""
+class Report(ABC):
+    """A result that shows itself as a table, in a terminal or a notebook."""
+
+    @abstractmethod
+    def _parts(self) -> Parts: ...
+
+    def __repr__(self) -> str:
+        return _plain_report(*self._parts())
+
+    def _repr_html_(self) -> str:
+        return _html_report(*self._parts())
+
+
+def _plain_report(heading: str, table: Table, remarks: Sequence[str]) -> str:
     wrapped = [
         textwrap.fill(printable(remark), _LINE_WIDTH, break_on_hyphens=False) for remark in remarks
     ]
@@ -71,7 +88,7 @@ def _width(cell: str) -> int:
     )
 
 
-def html_report(heading: str, table: Table, remarks: Sequence[str]) -> str:
+def _html_report(heading: str, table: Table, remarks: Sequence[str]) -> str:
     """The same for a notebook, with all the text escaped."""
 
     def cells(tag: str, row: Sequence[str]) -> str:

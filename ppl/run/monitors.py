@@ -40,8 +40,9 @@ class Monitor:
         whole[..., self.blank.elements] = free
         return whole.reshape(*leading, *shape)
 
-    def gather(self, whole: Array) -> Array:
+    def gather(self, whole: Array | None) -> Array:
         """The inverse of `spread`."""
+        assert whole is not None
         leading = whole.shape[: whole.ndim - len(self.blank.shape)]
         return whole.reshape(*leading, self.fixed.size)[..., self.blank.elements]
 
@@ -176,12 +177,10 @@ class Monitors:
 
     def refill(self, quantities: dict[str, Quantity], draws: Array, moments: Array) -> None:
         """The inverse of `quantities`."""
-        for monitors, target, kind in (
-            (self.stored, draws, "draws"),
-            (self.running, moments, "moments"),
-        ):
-            for monitor, columns in _columns(monitors):
-                target[..., columns] = monitor.gather(getattr(quantities[monitor.blank.name], kind))
+        for monitor, columns in _columns(self.stored):
+            draws[..., columns] = monitor.gather(quantities[monitor.blank.name].draws)
+        for monitor, columns in _columns(self.running):
+            moments[..., columns] = monitor.gather(quantities[monitor.blank.name].moments)
 
 
 def _columns(monitors: list[Monitor]) -> Iterator[tuple[Monitor, slice]]:

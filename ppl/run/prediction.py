@@ -11,17 +11,15 @@ import numpy as np
 from ppl.errors import ModelError, Notice, UsageError
 from ppl.graph import Draw, Graph, statements
 from ppl.graph.rows import Array
-from ppl.results import Likelihood, Quantity
+from ppl.results import Quantity
 from ppl.results.text import listed
 from ppl.run.likelihood import Observations
-from ppl.run.memory import require_memory
 from ppl.run.monitors import Monitor
 from ppl.run.program import Posterior
 from ppl.run.sampler import Forward
 from ppl.run.streams import Use, stream
 from ppl.syntax import tree
 
-_CHUNK_VALUES = 1 << 23
 _COARSENINGS = ("Interval", "Rounded", "Sum")  # These only say how a value was recorded.
 
 
@@ -67,9 +65,8 @@ def unobserving(posterior: Posterior, names: Collection[str]) -> Posterior:
     for name in names:
         drawn = graph.drawn[graph.variables[name].cells].reshape(data.arrays[name].shape)
         blanks[name] = np.where(drawn, np.nan, data.arrays[name])
-    return posterior.program.given_again(
-        replace(data, arrays=data.arrays | blanks), posterior.number
-    )
+    blanked = replace(data, arrays=data.arrays | blanks)
+    return posterior.program.given_again(blanked, posterior.number)
 
 
 def carried_over(fitted: Graph, graph: Graph, dropped: Collection[str]) -> tuple[Array, Array]:
@@ -80,9 +77,8 @@ def carried_over(fitted: Graph, graph: Graph, dropped: Collection[str]) -> tuple
         old = fitted.variables.get(name)
         if old and name not in dropped and len(old.shape) == len(new.shape):
             shared = tuple(slice(min(pair)) for pair in zip(old.shape, new.shape, strict=True))
-            source[new.cells.reshape(new.shape)[shared]] = column_of[
-                old.cells.reshape(old.shape)[shared]
-            ]
+            new_cells, old_cells = (each.cells.reshape(each.shape)[shared] for each in (new, old))
+            source[new_cells] = column_of[old_cells]
     given = graph.unknown & (source >= 0)
     if (split := np.intersect1d(graph.lead[given], graph.lead[graph.unknown & ~given])).size:
         cause = f"{graph.node_name(split[0])} has more elements than it had in the fit"
@@ -101,9 +97,8 @@ def needs_chains(graph: Graph) -> bool:
 def _refuse(graph: Graph, cells: Array, is_undrawable: Callable[[Draw], bool]) -> None:
     for draw in filter(is_undrawable, graph.draws):
         for cell in draw.outputs[cells[draw.outputs]][:1]:
-            reason = (
-                "is in a cycle" if graph.cyclic[cell] else f"has a {draw.form.name} distribution"
-            )
+            undrawable = f"has a {draw.form.name} distribution"
+            reason = "is in a cycle" if graph.cyclic[cell] else undrawable
             raise ModelError(
                 f"{graph.cell_name(cell)} cannot be simulated, because it {reason}",
                 draw.span,
@@ -146,26 +141,3 @@ def predict(
         each.blank.name: replace(each.blank, draws=each.spread(part))
         for each, part in zip(monitors, parts, strict=False)
     }
-
-
-def likelihood_at(graph: Graph, states: Array) -> Likelihood:
-    """The pointwise log likelihood at (chain, kept, cell) values of the unknowns."""
-    observations, (chains, kept, size) = Observations(graph), states.shape
-    count = len(observations.nodes)
-    require_memory(chains * kept * count, "the pointwise log likelihood", "fit fewer observations")
-    forward, generator = Forward(graph, graph.unknown), stream(0, Use.PREDICTION)
-    rows, result = states.reshape(chains * kept, size), np.empty((chains * kept, count))
-    step = 1 + _CHUNK_VALUES // (1 + count + len(observations.cells))
-    for start in range(0, len(rows), step):
-        part = np.ascontiguousarray(rows[start : start + step])
-        values = forward.run(generator, part, observations.cells)
-        result[start : start + step] = observations.pointwise(values)
-    result = result.reshape(chains, kept, count)
-    values_by_name, seen = {}, {}
-    for name, nodes in observations.by_variable():
-        cells = graph.variables[name].cells
-        values_by_name[name], seen[name] = (
-            result[..., nodes],
-            graph.values[cells[graph.observed[cells]]],
-        )
-    return Likelihood(values_by_name, seen, observations.latent())

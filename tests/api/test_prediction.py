@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -91,12 +93,12 @@ def test_log_likelihood_of_mixtures_and_multivariate_nodes():
     )
     y, v = [0.0, 2.0, 5.0], np.array([[0.0, 3.0], [1.0, 4.0]])
     fit = model.sample({"y": y, "v": v}, draws=20, warmup=20, seed=1, check=False)
-    likelihood, m = fit.likelihood(), fit["m"]
+    likelihood, m = fit.log_likelihood(), fit["m"]
     chosen = np.take_along_axis(m, fit["z"].astype(int) - 1, axis=2)
-    np.testing.assert_allclose(likelihood.values["y"], stats.norm.logpdf(y, chosen))
+    np.testing.assert_allclose(likelihood["y"], stats.norm.logpdf(y, chosen))
     exact = stats.multivariate_normal(cov=[[2, 1], [1, 2]]).logpdf(v - m[:, :, None])
-    np.testing.assert_allclose(likelihood.values["v"], exact)
-    assert likelihood.latent == ("z",)
+    np.testing.assert_allclose(likelihood["v"], exact)
+    assert fit.likelihood().latent == ("z",)
 
 
 def test_comparison_prefers_the_model_with_groups(fit):
@@ -139,3 +141,26 @@ def test_labels_survive_in_predictions_for_some_groups_and_for_new_ones():
     with pytest.warns(ppl.Notice, match="new group"):
         new = model.simulate({"g": ["birch"]}, fit=fit, seed=1)
     assert abs(new.to_json()["parameters"]["a[birch]"]["mean"]) < 4 / 1000**0.5
+
+
+def test_log_likelihood_in_chunks_with_missing_observations(monkeypatch):
+    monkeypatch.setattr("ppl.model.pointwise._CHUNK_VALUES", 100)
+    y = np.array([0, 1, np.nan, 2, 4, 3, np.nan, 5, 6])
+    model = ppl.compile("d ~ Normal(0, 1)\nfor t in 2:length(y) { y[t] ~ Normal(y[t-1] + d, 1) }")
+    fit = model.sample({"y": y}, draws=20, warmup=20, seed=1, check=False)
+    terms = stats.norm.logpdf(np.diff(fit["y"]), fit["d"][..., None])
+    np.testing.assert_allclose(fit.log_likelihood()["y"], terms[..., ~np.isnan(y[1:])])
+
+
+def test_a_long_array_is_shown_in_part_and_saved_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("ppl.model.simulation._CHUNK_VALUES", 100)
+    model = ppl.compile("m ~ Normal(0, 1)\nfor i in 2:50 { k[i] ~ Poisson(100 * i) }")
+    simulation = model.simulate(draws=7, seed=1)
+    *_, gap, _, last = str(simulation).split("\n\n")[1].splitlines()
+    assert gap == "... 41 more"
+    assert last.split()[:2] == ["k[50]", f"{simulation['k[50]'].mean():.0f}"]
+    simulation.save(tmp_path / "draws.json")
+    saved = json.loads((tmp_path / "draws.json").read_text())
+    assert saved["m"] == simulation["m"].tolist()
+    assert saved["k"][6][0] is None and isinstance(saved["k"][6][1], int)
+    np.testing.assert_array_equal(np.array(saved["k"], float), simulation["k"])

@@ -1,13 +1,15 @@
 import json
 from dataclasses import replace
 
+import arviz as az
 import numpy as np
 import pytest
 from results.synthetic import normal_fit
-from scipy import stats
+from scipy import special, stats
 
 from ppl.errors import UsageError
 from ppl.results import Likelihood, compare
+from ppl.results.psis import leave_one_out
 
 RUN, RIGHT = normal_fit()
 WIDE = normal_fit(sd=4.0)[1]
@@ -86,3 +88,15 @@ def test_likelihoods_with_few_values(share):
 def test_refusals(other, cause):
     with pytest.raises(UsageError, match=cause):
         compare({"a": RIGHT, "b": other})
+
+
+@pytest.mark.skipif(not az.__version__.startswith("0."), reason="compares with ArviZ 0.x")
+@pytest.mark.parametrize("efficiency", [1, 0.1])
+@pytest.mark.parametrize("decimals", [0, 1, 12])
+def test_smoothing_equals_arviz_for_light_heavy_and_tied_tails(efficiency, decimals):
+    scales = np.geomspace(0.5, 500, 40)[:, None]
+    values = -(scales * np.random.default_rng(1).exponential(size=(40, 1000))).round(decimals)
+    weights, shapes = az.psislw(-values, efficiency)
+    loo, pareto_k = leave_one_out(values, efficiency)
+    np.testing.assert_allclose(pareto_k, shapes, rtol=1e-9)
+    np.testing.assert_allclose(loo, special.logsumexp(weights + values, axis=1), rtol=1e-9)

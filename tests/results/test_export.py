@@ -6,6 +6,7 @@ from results.synthetic import quantity, record, running
 
 from ppl.errors import UsageError
 from ppl.results import atomic, check_writable, export, write_coda, write_csv
+from ppl.results.numerals import delimited
 
 
 @pytest.fixture
@@ -81,3 +82,18 @@ def test_bad_paths_are_refused(tmp_path, name, cause):
 def test_checking_a_good_path_leaves_nothing(tmp_path):
     check_writable(tmp_path / "run.NC", [])
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_input_under_the_home_folder_is_not_overwritten(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "data.csv").write_text("y\n1\n")
+    with pytest.raises(UsageError, match="overwrite an input"):
+        check_writable(tmp_path / "data.csv", ["~/data.csv"])
+
+
+def test_every_kind_of_float_reads_back():
+    rows = np.random.default_rng(1).integers(2**64, size=(500, 7), dtype=np.uint64).view(float)
+    rows[0] = np.inf, -np.inf, np.nan, 10, 10.05, 1e16, 5e-324
+    lines = delimited(rows, b" ").decode().splitlines()
+    assert lines[0].startswith("inf -inf nan 10 10.05 ")
+    np.testing.assert_array_equal(np.loadtxt(lines), rows)

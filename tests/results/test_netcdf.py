@@ -9,7 +9,7 @@ from results.synthetic import normal_fit, quantity, record, running
 
 from ppl.data.dataset import Dataset
 from ppl.errors import DataError
-from ppl.results import compare, load, save, summarise, to_arviz
+from ppl.results import Summary, compare, load, save, to_arviz
 
 
 def ramp(*shape):
@@ -77,7 +77,7 @@ def test_arviz_opens_awkward_names(tmp_path):
 def test_arviz_summary_and_loo_agree_when_few_states_are_kept(tmp_path):
     run, likelihood = normal_fit()
     save(run, tmp_path / "run.nc", likelihood.values)
-    ours = summarise(run)["mu"]
+    ours = Summary(run)["mu"]
     for data in az.from_netcdf(tmp_path / "run.nc"), to_arviz(run, likelihood.values):
         theirs = az.summary(data, round_to="none").loc["mu"]
         for column in "mean", "sd", "ess_bulk", "r_hat":

@@ -7,7 +7,7 @@ import pytest
 from results.synthetic import quantity, record, running
 
 from ppl.errors import Error
-from ppl.results import summarise
+from ppl.results import Summary
 from ppl.results.text import to_precision
 
 
@@ -16,7 +16,7 @@ def summary():
     """A summary of made-up sequences, so that its text does not depend on a random generator."""
     steps = np.arange(4 * 500 * 60, dtype=np.int64).reshape(4, 500, 60)
     values = (steps**3 % 100_003) / 100_003
-    return summarise(
+    return Summary(
         record(
             quantity("mu", 1e9 + values[..., 0]),
             quantity("tiny", 1e-12 * values[..., 1]),
@@ -58,7 +58,7 @@ def test_html_escapes_labels(summary):
 
 
 def test_a_run_with_nothing_free():
-    assert summarise(record()).to_json()["parameters"] == {}
+    assert Summary(record()).to_json()["parameters"] == {}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from results.synthetic import autoregressive, quantity, record, running
 
-from ppl.results import summarise
+from ppl.results import Summary
 
 SIZE = (4, 1000)
 BY_CHAIN = np.arange(4.0)[:, None]
@@ -14,7 +14,7 @@ def rng():
 
 
 def verdict(*quantities, **changes):
-    return summarise(record(*quantities, **changes)).verdict
+    return Summary(record(*quantities, **changes)).verdict
 
 
 def test_independent_draws_converge(rng):
@@ -94,7 +94,7 @@ def test_constants(make, kind):
 
 def test_discrete_elements_are_judged_on_bulk_figures(rng):
     draws = np.round(rng.normal(size=SIZE) * 5 * (1 + BY_CHAIN))
-    summary = summarise(record(quantity("k", draws, discrete=True)))
+    summary = Summary(record(quantity("k", draws, discrete=True)))
     assert summary.converged
     assert "bulk R-hat and ESS alone" in str(summary)
     assert not verdict(quantity("k", draws)).converged
@@ -104,7 +104,7 @@ def test_discrete_elements_are_judged_on_bulk_figures(rng):
 def test_only_a_short_visit_to_a_rare_state_is_excused(visit, converged):
     draws = np.zeros(SIZE)
     draws[1, 100 : 100 + visit] = 1
-    summary = summarise(record(quantity("z", draws, discrete=True)))
+    summary = Summary(record(quantity("z", draws, discrete=True)))
     assert summary["z"]["ess_bulk"] < 1000
     assert summary.converged is converged
     assert ("lower ESS is enough for z" in summary.verdict.message) is converged
@@ -130,7 +130,7 @@ def test_very_few_draws_never_converge(rng, chains, draws):
         quantity("x", rng.normal(size=(chains, draws))),
         quantity("z", np.ones((chains, draws)), discrete=True),
     ):
-        summary = summarise(record(made))
+        summary = Summary(record(made))
         assert not summary.converged
         assert 1 < summary.verdict.shortfall < np.inf
         assert "too few draws" in str(summary)
