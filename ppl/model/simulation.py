@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ import numpy as np
 
 from ppl import results
 from ppl.data import Dataset
-from ppl.errors import UsageError
+from ppl.errors import DataError, Notice, UsageError
 from ppl.graph import statements
 from ppl.graph.rows import Array
 from ppl.model import inputs
+from ppl.model.centring import centred_as_fitted
 from ppl.model.fit import Fit, as_fit, draws_of, fit_of
 from ppl.results import Record, Summary
 from ppl.results.diagnostics import COLUMNS
@@ -28,6 +30,7 @@ from ppl.run.memory import require_memory
 from ppl.run.monitors import Monitor, monitors_of
 from ppl.run.options import Options, path_of
 from ppl.run.program import Posterior, Program
+from ppl.run.store import MOST_STATES
 
 DEFAULT_DRAWS = 1000
 DEFAULT_NUMBERS = 2**25  # A larger model gets fewer draws, unless a number is asked for.
@@ -103,7 +106,20 @@ def simulate(program: Program, data: Any, settings: Any, fit: Any, options: Opti
         return _from_prior(program, inputs.read(program, data, settings), options)
     fit = as_fit(fit)
     new = inputs.read(program, data, settings, fit.record.data.labels)
+    _check_new_data(program, new, fit.record.data)
     return from_fit(program, new, fit, options)
+
+
+def _check_new_data(program: Program, new: Dataset, saved: Dataset) -> None:
+    """Predictions must not come from the wrong values in silence."""
+    for name in sorted(program.names & new.labels.keys() & saved.arrays.keys()):
+        if name not in saved.labels:
+            cause = f"'{name}' held numbers in the fit, and now has {new.labels[name][0]!r}"
+            raise DataError(cause, new.origins[name], "write numbers, or TRUE and FALSE")
+    unused = [f"'{name}'" for name in new.origins if name not in {*program.names, *saved.origins}]
+    if unused:
+        message = f"the model does not use {listed(unused)} from the new data"
+        warnings.warn(message, Notice, stacklevel=4)
 
 
 def _from_prior(program: Program, data: Dataset, options: Options) -> Simulation:
@@ -114,15 +130,29 @@ def _from_prior(program: Program, data: Dataset, options: Options) -> Simulation
     graph = posterior.graph
     given, states = np.zeros(graph.size, bool), np.empty((1, 1, 0))
     if prediction.needs_chains(graph):
-        chained = Options(
-            seed=options.seed, ess=options.draws and max(options.draws, 1000), quiet=True
-        )
-        fit = fit_of(posterior, chained)
-        fit.conclude(chained)
         given = graph.unknown & graph.active
-        states = fit.record.states[..., given[graph.unknown]]
+        states = _prior_states(posterior, given, options)
     monitors = monitors_of(graph, options.monitor)
     return _simulation(posterior, given, states, monitors, options, "prior predictive")
+
+
+def _prior_states(posterior: Posterior, given: Array, options: Options) -> Array:
+    """(chain, draw, cell) values of the `given` cells, from chains that are run on the prior."""
+    graph, draws = posterior.graph, options.draws or 0
+    # A run keeps only so many full states, and more draws than that would repeat them.
+    names = tuple(graph.names_of(np.flatnonzero(given))) if draws > MOST_STATES else None
+    ess = max(draws, DEFAULT_DRAWS)
+    chained = Options(seed=options.seed, ess=ess, monitor=names, quiet=True)
+    fit = fit_of(posterior, chained)
+    fit.conclude(chained)
+    if not names:
+        return fit.record.states[..., given[graph.unknown]]
+    variables = sorted((graph.variables[name] for name in names), key=lambda each: each.start)
+    columns = [
+        fit[each.name].reshape(*fit.record.divergences.shape, each.size)[..., given[each.cells]]
+        for each in variables
+    ]
+    return np.concatenate(columns, axis=2)
 
 
 def from_fit(program: Program, new: Dataset, fit: Fit, options: Options) -> Simulation:
@@ -134,7 +164,7 @@ def from_fit(program: Program, new: Dataset, fit: Fit, options: Options) -> Simu
     same_model = program.tree.source.text == fit.record.model_text
     if changed or not same_model:
         data = inputs.overlaid(saved, new, [*made, *(outcomes if changed else ())])
-        whole = program.given(data, fit.seed)
+        whole = centred_as_fitted(program, fitted, changed).given(data, fit.seed)
     else:
         whole = fitted
     # Where new outcomes have gaps, only the gaps are predicted, as in a forecast.

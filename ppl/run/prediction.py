@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,15 +25,13 @@ _COARSENINGS = ("Interval", "Rounded", "Sum")  # These only say how a value was 
 
 def outcomes(posterior: Posterior) -> list[str]:
     """The observed arrays on which no other `~` variable depends, unless they depend on it too."""
-    parents: dict[str, set[str]] = {}
-    drawn = set()
-    for placed in statements.flatten(posterior.reading.statements):
-        name = placed.statement.target.name
-        parents.setdefault(name, set()).update(_values_read(placed.right))
-        statement = placed.statement
-        if isinstance(statement, tree.Draw) and statement.distribution.function not in _COARSENINGS:
-            drawn.add(name)
-    behind = {name: _ancestors(name, parents) for name in parents}
+    body = posterior.reading.statements
+    behind = ancestry(body)
+    drawn = {
+        statement.target.name
+        for statement in (placed.statement for placed in statements.flatten(body))
+        if isinstance(statement, tree.Draw) and statement.distribution.function not in _COARSENINGS
+    }
     return [
         name
         for name in posterior.observed
@@ -41,11 +39,20 @@ def outcomes(posterior: Posterior) -> list[str]:
     ]
 
 
-def _values_read(node: tree.Expression) -> set[str]:
+def ancestry(body: Sequence[tree.Statement]) -> dict[str, set[str]]:
+    """For each name that these statements define, the names whose values it depends on."""
+    parents: dict[str, set[str]] = {}
+    for placed in statements.flatten(body):
+        parents.setdefault(placed.statement.target.name, set()).update(values_read(placed.right))
+    return {name: _ancestors(name, parents) for name in parents}
+
+
+def values_read(node: tree.Expression) -> set[str]:
+    """The names in an expression, but for those of which it takes only the shape."""
     if isinstance(node, tree.Call) and node.function in ("length", "dim"):
         return set()
     own = {node.name} if isinstance(node, tree.Name | tree.Index) else set()
-    return own.union(*map(_values_read, tree.parts(node)))
+    return own.union(*map(values_read, tree.parts(node)))
 
 
 def _ancestors(name: str, parents: dict[str, set[str]]) -> set[str]:

@@ -164,3 +164,45 @@ def test_a_long_array_is_shown_in_part_and_saved_whole(tmp_path, monkeypatch):
     assert saved["m"] == simulation["m"].tolist()
     assert saved["k"][6][0] is None and isinstance(saved["k"][6][1], int)
     np.testing.assert_array_equal(np.array(saved["k"], float), simulation["k"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "b ~ Normal(0, 9); y ~ Normal(b * (x - mean(x)) / sd(x), 0.01); m = b * mean(x)",
+        "model { b ~ dnorm(0, 0.01); centre <- mean(w[]); m <- b * mean(x[])\n"
+        "for (i in 1:length(x)) { w[i] <- x[i]\n"
+        "y[i] ~ dnorm(b * (w[i] - centre) / sd(x[]), 1e4) } }",
+        "data { z <- (x - mean(x)) / sd(x) }\nmodel { b ~ dnorm(0, 0.01); m <- b * mean(x)\n"
+        "for (i in 1:length(x)) { y[i] ~ dnorm(b * z[i], 1e4) } }",
+    ],
+)
+def test_new_covariates_are_centred_as_the_fitted_ones_were(text):
+    model = ppl.compile(text)
+    fit = model.sample({"x": [1, 3, 5], "y": [-2, 0, 2]}, seed=1)
+    with pytest.warns(ppl.Notice, match="keeps its value in the fit"):
+        new = model.simulate({"x": [7, 8]}, fit=fit, monitor="y,b,m", seed=1)
+    assert_normal(new["y"] - new["b"][:, None] * [2, 2.5], 0, 1e-4)
+    np.testing.assert_allclose(new["m"], 7.5 * new["b"])
+
+
+def test_a_summary_in_a_loop_is_of_the_new_data_and_says_so():
+    model = ppl.compile("b ~ Normal(0, 9)\nfor i in 1:2 { y[i] ~ Normal(b * mean(X[i, :]), 1) }")
+    fit = model.sample({"X": [[1, 3], [3, 5]], "y": [2, 4]}, seed=1)
+    with pytest.warns(ppl.Notice, match="computed from the new data"):
+        new = model.simulate({"X": [[9, 11], [0, 0]]}, fit=fit, monitor="y,b", seed=1)
+    assert_normal(new["y"] - new["b"][:, None] * [10, 0], 0, 1)
+
+
+def test_new_data_that_would_be_misread_or_ignored_are_reported(model, fit):
+    with pytest.raises(ppl.DataError, match="held numbers in the fit, and now has 'F'"):
+        model.simulate({"group": ["p"], "x": ["F"]}, fit=fit)
+    with pytest.warns(ppl.Notice, match="does not use 'X'"):
+        model.simulate({"X": [9] * 6}, fit=fit)
+
+
+def test_many_draws_from_a_cyclic_prior_do_not_repeat():
+    cycle = ppl.compile("b ~ Normal(a[2] / 2, 1)\na[2] ~ Normal(b / 2 + 30, 1)\na[1] = 0")
+    simulation = cycle.simulate(draws=3000, seed=1)
+    assert len(np.unique(simulation["b"])) == 3000
+    assert simulation["b"].max() < 30 < simulation["a[2]"].min()
