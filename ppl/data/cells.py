@@ -70,12 +70,11 @@ def interpret(
     position = int(is_word[codes].argmax())
     code = int(codes.flat[position])
     mark = "comma" if decimal == "," else "point"
-    raise DataError(
-        f"'{name}' holds numbers, but {where(position)} has {cells[code].strip()[:40]!r}",
-        help=f"write a plain number with a decimal {mark}, and no unit or thousands separator"
-        if is_amount[code]
-        else "write a number there, or NA if the value is missing",
-    )
+    fix = "write a number there, or NA if the value is missing"
+    if is_amount[code]:
+        fix = f"write a plain number with a decimal {mark}, and no unit or thousands separator"
+    cause = f"'{name}' holds numbers, but {where(position)} has {cells[code].strip()[:40]!r}"
+    raise DataError(cause, help=fix)
 
 
 def _whole(values: NDArray[np.float64]) -> bool:

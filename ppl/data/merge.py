@@ -66,6 +66,8 @@ def _name_row_names(part: Part, parts: list[Part]) -> None:
 
 def _share_codes(name: str, holders: list[Part], known: Sequence[str] | None, used: bool) -> None:
     """Recode the text columns called `name` with one table."""
+    for part in holders if known else ():
+        part.columns[name] = _as_labels(part.columns[name], known or ())
     seen = {label for part in holders for label in part.columns[name].labels or ()}
     new = sorted(seen.difference(known or ()))
     if used:
@@ -75,6 +77,17 @@ def _share_codes(name: str, holders: list[Part], known: Sequence[str] | None, us
     for part in holders:
         if part.columns[name].labels is not None:
             part.columns[name] = part.columns[name].recoded((*(known or ()), *new))
+
+
+def _as_labels(column: Column, known: Sequence[str]) -> Column:
+    """Numbers that all spell fitted labels, as 12 does among A, B and 12, are not their codes."""
+    if column.labels is not None:
+        return column
+    distinct, codes = np.unique(column.values, return_inverse=True)
+    texts = tuple(repr(each).removesuffix(".0") for each in distinct[~np.isnan(distinct)].tolist())
+    if not texts or not set(texts) <= set(known):
+        return column
+    return Column(np.where(np.isnan(column.values), np.nan, codes + 1), texts)
 
 
 def _report_new(name: str, new: list[str], known: Sequence[str], origin: str) -> None:
@@ -130,12 +143,9 @@ def _has_one_row_each(part: Part, name: str, longest: int) -> bool:
     """Whether the column can be the key of a table that has other columns to reorder."""
     column = part.columns[name]
     values = column.values
-    if (
-        values.ndim != 1
-        or not values.size
-        or np.isnan(values).any()
-        or len(np.unique(values)) < len(values)
-    ):
+    if values.ndim != 1 or not values.size:
+        return False
+    if np.isnan(values).any() or len(np.unique(values)) < len(values):
         return False
     if column.labels is None and not part.is_table and len(values) == longest:
         return False

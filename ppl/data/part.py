@@ -32,9 +32,8 @@ class Column:
         return Column(np.asarray(lookup[np.nan_to_num(self.values).astype(np.intp)]), labels)
 
     def equals(self, other: Column) -> bool:
-        return self.labels == other.labels and np.array_equal(
-            self.values, other.values, equal_nan=True
-        )
+        same_values = np.array_equal(self.values, other.values, equal_nan=True)
+        return same_values and self.labels == other.labels
 
 
 @dataclass(eq=False)

@@ -46,8 +46,9 @@ def parse_setting(text: str) -> dict[str, Array]:
 
     name, equals, value = (piece.strip() for piece in text.partition("="))
     usage = "write NAME=VALUE, as in N=10, y=[1,2,NA] or y=c(1,2,NA)"
+    cause = f"cannot read the setting {text[:80]!r}"
     if not (equals and value and re.fullmatch(r"[^\W\d][\w.]*", name)):
-        raise UsageError(f"cannot read the setting {text[:80]!r}", help=usage)
+        raise UsageError(cause, help=usage)
     as_json = Source("--set", re.sub(r"\bNA\b", "null", value))
     try:
         if value.startswith("[") or value in ("null", "true", "false"):
@@ -55,9 +56,7 @@ def parse_setting(text: str) -> dict[str, Array]:
         else:
             column = to_column(name, r_value(Source("--set", value)))
     except DataError as error:
-        raise UsageError(
-            f"cannot read the setting {text[:80]!r}: {error.cause}", help=usage
-        ) from None
+        raise UsageError(f"{cause}: {error.cause}", help=usage) from None
     if column.labels is not None:
         raise UsageError(f"the setting of '{name}' holds text, not numbers", help=usage)
     return {name: column.values}

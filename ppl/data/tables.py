@@ -20,6 +20,7 @@ from ppl.errors import DataError, Source
 _UNNAMED = re.compile(r"|Unnamed: \d+")
 _NOTE = re.compile(r"#|```|(?:sources?|notes?)\b.*[: ]", re.IGNORECASE)
 _COMMENT_LINE = re.compile(r"^#(?:[ #].*|[^ ,;|\t\n]*)$", re.MULTILINE)
+_QUOTED_GAP = re.compile(r'^""$', re.MULTILINE)  # how pandas writes NaN in a lone column
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum):?", re.IGNORECASE)
 _LONGEST_FOOTER = 20
 
@@ -46,6 +47,8 @@ def text_part(source: Source, wanted: Collection[str] | None, delimiter: str | N
     body = prepared(source.text, layout.delimiter).split("\n", layout.lines)[-1].rstrip("\n")
     if len(layout.names) > 1 and "#" in body:
         body = _COMMENT_LINE.sub("", body)
+    if len(layout.names) == 1:
+        body = _QUOTED_GAP.sub("NA", body)
     decimal = layout.decimal(body)
     if wanted is not None:
         _report_skipped_values(layout, source.name)

@@ -17,17 +17,22 @@ _PLAIN = {int, float, bool, type(None)}
 _PANDAS_MISSING = ("NAType", "NaTType")
 
 
-class _Object(dict[str, Any]):
-    """A JSON object that remembers its repeated keys."""
+class _Repeating(dict[str, Any]):
+    """A JSON object that has some key twice, with all its pairs."""
 
     def __init__(self, pairs: list[tuple[str, Any]]):
         super().__init__(pairs)
-        self.pairs = pairs if len(pairs) > len(self) else None
+        self.pairs = pairs
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    plain = dict(pairs)
+    return plain if len(plain) == len(pairs) else _Repeating(pairs)
 
 
 def parse_json(source: Source) -> Any:
     try:
-        return json.loads(source.text, object_pairs_hook=_Object)
+        return json.loads(source.text, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
         raise DataError(
             f"this is not valid JSON: {error.msg[0].lower()}{error.msg[1:]}",
@@ -40,10 +45,11 @@ def parse_json(source: Source) -> Any:
 
 def json_part(source: Source) -> Part:
     content = parse_json(source)
-    if isinstance(content, _Object):
-        return mapping_part(content.pairs or content.items(), source.name)
-    if is_records(content):
-        return records_part(content, source.name)
+    if isinstance(content, dict):
+        pairs = content.pairs if isinstance(content, _Repeating) else content.items()
+        return mapping_part(pairs, source.name)
+    if isinstance(content, list) and content and all(isinstance(row, dict) for row in content):
+        return _records_part(content, source.name)
     raise DataError(
         "the JSON gives its values no names", source.name, 'write an object: {"y": [1, 2, 3]}'
     )
@@ -58,15 +64,14 @@ def mapping_part(pairs: Iterable[tuple[Any, Any]], origin: str) -> Part:
     return part
 
 
-def is_records(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(v, Mapping) for v in value)
-
-
-def records_part(records: Sequence[Mapping[str, Any]], origin: str) -> Part:
+def _records_part(records: Sequence[Mapping[str, Any]], origin: str) -> Part:
     """A table given as one mapping a row. A key that a row lacks is missing there."""
     names = dict.fromkeys(name for record in records for name in record)
     check_size(len(names) * len(records))
     part = mapping_part(((name, [row.get(name) for row in records]) for name in names), origin)
+    for row in records:
+        if isinstance(row, _Repeating):
+            part.faults |= mapping_part(row.pairs, origin).faults
     part.is_table = True
     return part
 
@@ -99,7 +104,7 @@ def to_column(name: str, value: Any) -> Column:
 
 
 def _to_array(name: str, value: Any) -> np.ndarray:
-    if isinstance(value, _Object) and value and list(value) == list(map(str, range(len(value)))):
+    if isinstance(value, dict) and value and list(value) == list(map(str, range(len(value)))):
         value = list(value.values())  # as DataFrame.to_json writes a column
     if isinstance(value, list | tuple) and np.ma.MaskedArray in set(map(type, value)):
         value = [row.tolist() if np.ma.isMaskedArray(row) else row for row in value]

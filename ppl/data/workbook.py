@@ -53,5 +53,6 @@ def _as_csv(sheet: Any) -> str:
     writer = csv.writer(text, lineterminator="\n")
     for row in sheet.iter_rows(values_only=True):
         check_size(cells := cells + len(row) + 1)
-        writer.writerow("" if cell is None else str(cell).removesuffix(" 00:00:00") for cell in row)
+        texts = ["" if cell is None else str(cell).removesuffix(" 00:00:00") for cell in row]
+        writer.writerow(texts if any(texts) else [])
     return text.getvalue()

@@ -102,3 +102,9 @@ def test_a_new_label_follows_the_fitted_ones():
         dataset = read({"g": ["site2", "Anoka", "site1"]}, known_labels={"g": ("site1", "site3")})
     assert dataset.labels["g"] == ("site1", "site3", "Anoka", "site2")
     assert dataset.arrays["g"].tolist() == [4, 3, 1]
+
+
+def test_numbers_that_spell_fitted_labels_get_their_codes(file):
+    known = {"ward": ("2", "A", "B", "C")}
+    assert lists(read(file("ward\n2\n2\n"), known_labels=known)) == {"ward": [1, 1]}
+    assert lists(read({"ward": 3}, known_labels=known)) == {"ward": 3}

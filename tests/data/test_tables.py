@@ -161,3 +161,7 @@ def test_a_workbook_gives_the_sheets_that_the_model_needs(tmp_path):
     assert_array_equal(read(tmp_path / "book.xlsx", wanted={"town", "u"}).arrays["u"], [10, 20])
     with pytest.warns(Notice, match=r"\[Towns\]: of 3 sheets"):
         assert_is_the_table(read(tmp_path / "book.xlsx"))
+
+
+def test_a_lone_column_keeps_the_gaps_that_pandas_writes_at_its_ends(file):
+    assert_array_equal(read(file('y\n""\n1\n2\n""\n""\n')).arrays["y"], [nan, 1, 2, nan, nan])

@@ -160,3 +160,9 @@ def test_matrices_in_memory():
 def test_a_word_in_a_matrix_is_an_error(file, text):
     with pytest.raises(DataError, match="oops"):
         read_matrix(file(text))
+
+
+def test_a_record_may_not_give_a_name_two_values(file):
+    dataset = read(file('[{"x": 1, "y": 2}, {"x": 3, "y": 4, "y": 5}]'))
+    assert list(dataset.arrays) == ["x"]
+    assert "given twice" in str(dataset.faults["y"])
