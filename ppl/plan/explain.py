@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.graph import Graph
 from ppl.graph.rows import Array, classes
+from ppl.graph.statements import Placed
 from ppl.graph.variables import Variable
 from ppl.plan import explain_labels as labels
 from ppl.plan.explain_conditionals import Derivation, derivation, prior
@@ -152,9 +153,8 @@ def explain(plan: Plan) -> Explanation:
     entries = []
     for (kind, family, reason, _), parts in alike.items():
         own = _by_variable(graph, np.concatenate(parts))
-        entries.append(
-            _Entry(kind, family, reason, {n: conditionals.of(c) for n, c in own.items()})
-        )
+        derived = {name: conditionals.of(cells) for name, cells in own.items()}
+        entries.append(_Entry(kind, family, reason, derived))
     for name, cells in _by_variable(graph, np.flatnonzero(graph.unknown & ~graph.active)).items():
         found = _combined([prior(graph, part) for part in _by_statement(graph, cells)])
         entries.append(_Entry("forward", None, found.reason, {name: found}))
@@ -234,11 +234,7 @@ def _parents(graph: Graph, variable: Variable) -> list[str]:
     names = (
         node.name
         for site in variable.sites
-        for node in tree.walk(_right_side(site.statement))
+        for node in tree.walk(Placed(site.statement, ()).right)
         if isinstance(node, tree.Name | tree.Index) and node.name not in site.counters
     )
     return [name for name in dict.fromkeys(names) if name in graph.variables]
-
-
-def _right_side(statement: tree.Draw | tree.Assign) -> tree.Expression:
-    return statement.distribution if isinstance(statement, tree.Draw) else statement.value

@@ -127,6 +127,8 @@ class Axes:
     ):
         self.graph, self.factor, self.element, self._cells = graph, factor, element, cells
         self.owner, self.site = site_of(graph, factor.owners[0])
+        target = self.site.statement.target.span.text
+        self._written = written_indexes(graph, target, len(self.owner.shape))
         self._form_rank = node_rank(graph, factor.owners[0])
         self._axes: list[Axis] = []
         self._counters: dict[str, Axis] = {}
@@ -162,10 +164,7 @@ class Axes:
             loop = rf"(?s).*\b{re.escape(name)}\s+in\s+1\s*:\s*([\w.]+)\s*[){{]"
             end = re.match(loop, span.source.text[: span.start])
             self._counters[name] = self._axis(full(values, site.instances)[instances], name, end)
-        written = written_indexes(
-            self.graph, site.statement.target.span.text, len(self.owner.shape)
-        )
-        for text, values in zip(written, indexes_of(self.owner, owners), strict=True):
+        for text, values in zip(self._written, indexes_of(self.owner, owners), strict=True):
             if (start := labels.range_start(text)) is not None:
                 end = re.fullmatch(r"1\s*:\s*([\w.]+)", text)
                 self._position.append((self._axis(values, "", end), start))
@@ -173,13 +172,10 @@ class Axes:
     def _bind(self, x: Expr, cells: Array, rank: int | None) -> None:
         """Write the rows' indexes in terms of the element's, or else state a condition."""
         element, label = self.element, source_of(x).label
-        written = written_indexes(
-            self.graph, label.rpartition("(")[2].rstrip(")"), len(element.indexes)
-        )
-        axes = zip(
-            element.indexes[:rank], written, indexes_of(element.variable, cells), strict=False
-        )
-        for name, text, options in axes:
+        reference = label.rpartition("(")[2].rstrip(")")
+        written = written_indexes(self.graph, reference, len(element.indexes))
+        places = indexes_of(element.variable, cells)
+        for name, text, options in zip(element.indexes[:rank], written, places, strict=False):
             values, whole = options[:, 0], labels.range_start(text) is not None
             looked_up = any(map(self._rank, labels.NAME.findall(text)))
             if (options != options[:, :1]).any() or (whole and self._is_outcome(values)):
@@ -225,9 +221,7 @@ class Axes:
     @property
     def node(self) -> str:
         """The node that a row belongs to."""
-        written = written_indexes(
-            self.graph, self.site.statement.target.span.text, len(self.owner.shape)
-        )
+        written = self._written
         ranges = [k for k, text in enumerate(written) if labels.range_start(text) is not None]
         kept = ranges[len(ranges) - (self._form_rank or 0) :]
         if len(kept) == len(written) and not any(written):
