@@ -131,8 +131,12 @@ def sample(arguments: Namespace) -> Status:
 
 
 def resume(arguments: Namespace) -> Status:
+    from ppl.results.netcdf import has_log_likelihood
+
     fit = ppl.load(arguments.run)
-    arguments.out = arguments.out or arguments.run
+    if arguments.out is None:
+        arguments.out = arguments.run
+        arguments.log_likelihood |= has_log_likelihood(arguments.run)
     arguments.data = fit.record.data.origins.values()  # These are inputs too.
     _check_outputs(arguments, fit.record.chain_count)
     return _run(arguments, fit.resume)

@@ -135,6 +135,14 @@ def load(path: PathLike) -> Record:
         raise DataError(cause, place, _SAVE_HINT) from error
 
 
+def has_log_likelihood(path: PathLike) -> bool:
+    """Of a file that `load` has read."""
+    import h5py
+
+    with h5py.File(os.path.expanduser(path), "r", locking=False) as file:
+        return "log_likelihood" in file
+
+
 def _read_record(file: Any) -> Record:
     from ppl.data.dataset import Dataset
 

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -151,3 +152,11 @@ def test_control_c_keeps_a_run_that_resumes(run):
     part = ppl.load("a.nc")
     longer = part.resume(draws=part.record.draw_count + 5, check=False)
     np.testing.assert_array_equal(longer["μ"][:, :-5], part["μ"])
+
+
+def test_resuming_keeps_the_log_likelihood_and_spares_the_data(run):
+    run(f"{SAMPLE} --draws 1000 --out a.nc --log-likelihood")
+    assert "overwrite an input" in run("resume a.nc --draws 1000000000 --out y.csv", 2).err
+    run("resume a.nc --draws 1500")
+    with h5py.File("a.nc") as file:
+        assert file["log_likelihood/draw"][-1] > 1000
