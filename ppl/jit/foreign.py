@@ -16,6 +16,8 @@ _LIBM_ARITIES = {
     **dict.fromkeys(["pow", "atan2", "hypot", "fmod", "nextafter"], 2),
 }
 
+_SCIPY_EFFORT = 1200  # eighths of a nanosecond, for an incomplete gamma or beta function
+
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -69,6 +71,7 @@ def _on_vectors(name: str, arity: int) -> Callable[..., Value]:
 def special(name: str, *arguments: Operand) -> Value:
     """Call a function of libm or `scipy.special.cython_special` on reals, lane by lane."""
     values = reals(*arguments)
+    current().effort += values[0].width * (0 if name in _LIBM_ARITIES else _SCIPY_EFFORT)
     if values[0].width == 1:
         return _on_scalars(name, len(values))(*values)
     return call_once_emitted(_on_vectors(name, len(values)), values, f"noinline {PURE}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,8 +17,10 @@ from ppl.plan.forced import Forced, activated, forced_steps
 from ppl.plan.nodewise import groups, nodewise
 from ppl.plan.plan import Plan
 from ppl.plan.tied import tied_steps
+from ppl.steps.centring import own_reads
 from ppl.steps.forest import ForestSum
 from ppl.steps.layer import Layer
+from ppl.steps.shuffle import shuffles
 from ppl.steps.step import Step
 from ppl.steps.target import Block
 from ppl.symbolic.cycles import recover_joint
@@ -39,7 +42,7 @@ def candidates(graph: Graph, working: Graph, forced: Forced) -> Iterator[Plan]:
     planner = _Planner(working, forced_steps(working, forced))
     for name, steps, last_resort in planner.outlines():
         every = blocks.finished(working, [*planner.given, *steps, *planner.tied])
-        yield Plan(graph, every, name, last_resort)
+        yield Plan(graph, (*shuffles(graph), *every), name, last_resort)
 
 
 class Outline(NamedTuple):
@@ -81,9 +84,7 @@ class _Planner:
         complete = collapsed is not None and len(collapsed.cells) == count and not self.forests
         if not complete and (joint := self._marginal()):
             blocked = True
-            yield Outline(
-                "all continuous unknowns together", [joint, *self._singles_but(joint.cells)]
-            )
+            yield from self._together(joint)
         if blocked and self._is_sprawling:
             return
         exact = cells_of(step for step in self.singles if step.kind == "gibbs")
@@ -97,6 +98,19 @@ class _Planner:
         promising = not blocked or not inexact or self._has_walls()
         if self.forests or not plain:
             yield Outline("node by node", [*self.forests, *self.singles], not promising)
+
+    def _together(self, joint: Draft) -> Iterator[Outline]:
+        """A learnt degree of centring can suit a walk of second order worse than none."""
+        name, block, rest = (
+            "all continuous unknowns together",
+            joint.block,
+            self._singles_but(joint.cells),
+        )
+        yield Outline(name, [joint, *rest])
+        if block.differentiable and block.hierarchical:
+            walks = any(len(own_reads(self.graph, draw)) > 1 for draw in block.hierarchical)
+            centred = Block(self.graph, block.cells, block.layers, centred=True)
+            yield Outline(f"{name}, centred", [replace(joint, block=centred), *rest], not walks)
 
     def _collapsed(self, gaussian: Layer) -> Step | Draft | None:
         """The block, integrated out while the unknowns that shape it move, if those are few."""

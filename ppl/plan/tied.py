@@ -165,6 +165,7 @@ class _Ties:
         blocks = Blocks(ties, _only(stacked(terms, graph.size), graph.mask(cells)), counts)
         step = Elimination(graph, blocks.found, self.box.low, self.box.high)
         how = "jointly" if blocks.exact else "in overlapping blocks"
+        step.exclusive, step.occasional = blocks.exact, not blocks.exact
         step.reason = f"zero probabilities lock them together, so they are drawn {how}"
         yield step
 

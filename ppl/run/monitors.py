@@ -64,7 +64,7 @@ def monitors_of(graph: Graph, names: Sequence[str] | None) -> list[Monitor]:
     def monitor(name: str, cells: Array, labels: tuple[tuple[str, ...] | None, ...]) -> Monitor:
         own, mask = cells[free[cells]], np.asarray(free[cells])
         blank = Quantity(name, cells.shape, mask, bool(discrete[own].all()), labels)
-        blank.derived = not graph.unknown[own].all()
+        blank.derived = bool((~graph.unknown[own] | graph.implied[own]).any())
         fixed = np.where(graph.known[cells], graph.values[cells], np.nan)
         return Monitor(blank, own, fixed.ravel())
 

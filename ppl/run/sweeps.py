@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 from ppl import jit
 from ppl.graph.rows import Array
 from ppl.plan import Plan
+from ppl.run.rations import Ration
 from ppl.steps.machine import Machine
 from ppl.steps.step import WINDOW_ENDS
 
@@ -16,7 +18,11 @@ class Sweeper:
 
     def __init__(self, machine: Machine, plan: Plan):
         self.machine, self.plan = machine, plan
-        steps = [machine.once(step, partial(step.emit, machine)) for step in plan.steps]
+        steps: list[Callable[[], None]] = []
+        for step in plan.steps:
+            update = machine.once(step, partial(step.emit, machine))
+            steps.append(Ration(machine, update) if step.occasional else update)
+        self._rations = [step for step in steps if isinstance(step, Ration)]
 
         def run(count: jit.Value) -> None:
             with jit.loop(count):
@@ -42,8 +48,14 @@ class Sweeper:
                 memory.call(self.run, min(end, stop) - done)
                 done = min(end, stop)
                 if done == end:
-                    for step in self.plan.steps:
-                        step.tune(memory, window)
+                    self._tune(memory, window, done)
+
+    def _tune(self, memory: jit.Memory, window: int, sweeps: int) -> None:
+        for step in self.plan.steps:
+            step.tune(memory, window)
+        regular = self.machine.work(memory) - sum(each.spent.get(memory) for each in self._rations)
+        for each in self._rations:
+            each.tune(memory, regular / sweeps)
 
     def end_warm_up(self, memory: jit.Memory) -> None:
         memory[self.machine.age][0] = -1

@@ -28,8 +28,10 @@ _TRIAL_WARMUPS = ((4e5, 2000), (2e6, 500), (np.inf, 300))
 _WARMUPS = ((1e4, 4000), (2e4, 2000), (1e6, 1000), (np.inf, 400))
 _UNTRIED_WARMUP = 1000
 _WATCHED = 40  # cells
-_SWEEPS = (100, 2000)  # least and most, for one score
-_WORK = 2e7  # that a score may take beyond its least sweeps
+_DRAWS = (100, 2000)  # least and most, for one score
+_WORK, _LONG_WORK = 2e7, 1e8  # that a score may take beyond its least draws; and a second look
+_CREDIBLE, _DOUBT = 20, 3  # effective draws; even a chain that only drifts shows the second
+_MOST_THINNED = 20
 _TRIFLING, _COSTLY = 5e3, 3e5  # work a sweep
 _PATIENCE = 5e9  # work in one trial, after which any plan that moves will do
 _POOR_MIXING, _GOOD_MIXING = 0.03, 0.25
@@ -69,7 +71,7 @@ def _choosing(sweeper: Sweeper) -> list[Joint]:
 def _watched(machine: Machine) -> Array:
     """Continuous unknowns if there are any: some of each variable, and all of the small ones."""
     graph = machine.graph
-    active = graph.unknown & graph.active
+    active = graph.unknown & graph.active & ~graph.implied
     wanted = active & graph.ranges.open if (active & graph.ranges.open).any() else active
     groups = [v.cells[wanted[v.cells]] for v in graph.variables.values()]
     share = max(4, _WATCHED // max(1, sum(len(cells) > 0 for cells in groups)))
@@ -84,7 +86,7 @@ class _Trial:
     def __init__(self, sweeper: Sweeper, starter: Starter):
         self.sweeper, machine = sweeper, sweeper.machine
         self._cells = _watched(machine)
-        self._record = machine.program.function(self._emit_record, jit.INT, jit.REALS)
+        self._record = machine.program.function(self._emit_record, jit.INT, jit.INT, jit.REALS)
         self._memory = memory = machine.program.memory(np.random.Generator(np.random.SFC64(_SEED)))
         starter.start(memory, {})
         sweeper.warm_up(memory, 0, _GLANCE, _UNTRIED_WARMUP)
@@ -121,26 +123,34 @@ class _Trial:
         """Whether a whole run would take less time than compiling another plan."""
         return self.mixing > 2 * _GOOD_MIXING and self.cost < _TRIFLING
 
-    def _emit_record(self, count: jit.Value, out: jit.Array) -> None:
+    def _emit_record(self, count: jit.Value, thin: jit.Value, out: jit.Array) -> None:
         machine, cells = self.sweeper.machine, self._cells
         with jit.loop(count) as draw:
-            self.sweeper.run(1)
+            self.sweeper.run(thin)
             self.sweeper.finish(machine.graph.mask(cells))
             machine.copy_out(cells, out.at(draw * machine.count(len(cells))))
 
     def _measure(self) -> tuple[float, float]:
-        """Divergences count against a move, and so do tails that mix much worse than the bulk."""
-        memory, machine, (least, most) = self._memory, self.sweeper.machine, _SWEEPS
-        out, before = np.empty((most, len(self._cells))), self.sweeper.machine.work(memory)
+        """A few effective draws say little, so a cheap sweep that mixes slowly runs for longer."""
+        size, sweeps, work = self._run(1)
+        if size < _CREDIBLE and (thin := int(min(_MOST_THINNED, _LONG_WORK / work))) > 2:
+            size, sweeps, work = self._run(thin)
+        return size * size / (size + _DOUBT) / sweeps, work / sweeps
+
+    def _run(self, thin: int) -> tuple[float, int, float]:
+        """Effective draws, sweeps and work.
+
+        Divergences count against a move, and so do tails that mix much worse than the bulk.
+        """
+        memory, machine, (least, most) = self._memory, self.sweeper.machine, _DRAWS
+        out, before = np.empty((most, len(self._cells))), machine.work(memory) - 1
         memory[machine.divergences][0] = 0
-        memory.call(self._record, least, out)
-        count = int(
-            min(most, least + least * _WORK / (self.sweeper.machine.work(memory) - before + 1))
-        )
-        memory.call(self._record, count - least, out[least:])
+        memory.call(self._record, least, thin, out)
+        count = int(min(most, least + least * thin * _WORK / (machine.work(memory) - before)))
+        memory.call(self._record, count - least, thin, out[least:])
         figures = diagnose(np.ascontiguousarray(out[:count].T[:, None]))
         sizes = np.fmin(figures["ess_bulk"], 2.5 * figures["ess_tail"])
         stuck = (figures["variety"] == 0) & machine.graph.ranges.open[self._cells]
         size = np.where(stuck, 0.0, np.nan_to_num(sizes, nan=count)).min(initial=3 * count)
-        trust = 1 / (1 + (memory[machine.divergences][0] / (0.002 * count)) ** 2)
-        return size / count * trust, (self.sweeper.machine.work(memory) - before + 1) / count
+        trust = 1 / (1 + (memory[machine.divergences][0] / (0.002 * count * thin)) ** 2)
+        return size * trust, count * thin, machine.work(memory) - before

@@ -49,11 +49,19 @@ def hierarchical(graph: Graph, block: Array, moved: Array, hidden: Array) -> lis
     return [draw for draw in scales if not in_scales[draw.outputs].any()]
 
 
+def own_reads(graph: Graph, draw: ScalarDraw) -> list[Expr]:
+    """The reads by which the means of a statement's nodes depend on others of them."""
+    own = graph.mask(draw.outputs)
+    return [read for read in cell_reads(draw.arguments[0]) if own[entries(draw.table, read)].any()]
+
+
 class Shifted(Chart):
     """`place` only prepares x = slope·m + offset. `follow` sets x, once its parents are set.
 
     The chart also gives the square in the nodes' own prior, from u: x - m may have rounded to zero.
     """
+
+    linear = True
 
     def __init__(self, machine: Machine, draw: ScalarDraw):
         self.draw, self.size = draw, len(draw)
@@ -152,7 +160,7 @@ class Chained(Shifted):
     def applies(machine: Machine, draw: ScalarDraw) -> Chained | None:
         cells, mean, table = draw.outputs[:, 0], draw.arguments[0], draw.table
         own = machine.graph.mask(cells)
-        inner = [read for read in cell_reads(mean) if own[entries(table, read)].any()]
+        inner = own_reads(machine.graph, draw)
         if len(inner) != 1 or not isinstance(inner[0], Read) or not table.columns[inner[0]].ndim:
             return None
         before, terms = table.columns[inner[0]], Splitter(inner[0])(mean)

@@ -23,7 +23,7 @@ class ConjugateLayer(Layer):
     @staticmethod
     def applies(gibbs: Gibbs) -> ConjugateLayer | None:
         graph, cells = gibbs.graph, gibbs.cells
-        if gibbs.family == "Normal" or gibbs.is_truncated or graph.cyclic[cells].any():
+        if gibbs.family == "Normal" or graph.cyclic[cells].any():
             return None
         factors = marginal(graph, cells, gibbs.conditional)
         return ConjugateLayer(gibbs, factors) if factors else None

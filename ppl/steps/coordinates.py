@@ -17,6 +17,7 @@ class Chart(ABC):
     """Maps `size` free reals, `u`, onto some cells."""
 
     size: int
+    linear = False  # whether the cells are linear in u
 
     @abstractmethod
     def place(self, machine: Machine, u: jit.Array, log_jacobian: jit.Sum) -> None: ...
@@ -32,7 +33,7 @@ class Chart(ABC):
 
 class Scalars(Chart):
     def __init__(self, scale: Scale):
-        self.scale, self.size = scale, len(scale.cells)
+        self.scale, self.size, self.linear = scale, len(scale.cells), scale.value == FREE
 
     def place(self, machine: Machine, u: jit.Array, log_jacobian: jit.Sum) -> None:
         with machine.each(self.scale.table) as row:
@@ -48,9 +49,8 @@ class Scalars(Chart):
             at = row.supposing({FREE: u[row.number]})
             total = at.gradient(scale.log_jacobian, [FREE])[FREE]
             for plane, output in enumerate(scale.outputs(machine)):
-                total += at.gradient(output, [FREE], adjoints.take(plane, row.address(scale.x)))[
-                    FREE
-                ]
+                seed = adjoints.take(plane, row.address(scale.x))
+                total += at.gradient(output, [FREE], seed)[FREE]
             gradient[row.number] = total
 
 

@@ -33,7 +33,6 @@ class Elimination(Step):
 
     kind = "gibbs"
     family = "Categorical"
-    exclusive = True
 
     def __init__(self, graph: Graph, blocks: list[list[Scope]], low: Array, high: Array):
         self.graph, self._scopes = graph, list(chain.from_iterable(blocks))

@@ -60,7 +60,7 @@ class Gibbs(Step):
                 self._add(machine, blanket, batch, contribution, unit_of, totals)
             with machine.rows(units.one_at_a_time()) as unit:
                 coefficients = [total[unit] for total in totals]
-                if not limited and self.is_truncated:
+                if not limited and self.conditional.is_truncated(self.graph, cells):
                     coefficients += [machine.column(end, unit) for end in ends]
                 drawn = self._draw(coefficients)
                 with jit.when(~jit.isnan(drawn.value)):
@@ -126,12 +126,6 @@ class Gibbs(Step):
             root = -row(intercept) / row(slope)
             lower[unit] = jit.select((row(slope) > 0) & (root > lower[unit]), root, lower[unit])
             upper[unit] = jit.select((row(slope) < 0) & (root < upper[unit]), root, upper[unit])
-
-    @property
-    def is_truncated(self) -> bool:
-        form, ranges = self.conditional.family.form, self.graph.ranges
-        low, high = ranges.low[self.cells].max(), ranges.high[self.cells].min()
-        return low > float(form.lower) or high < float(form.upper)
 
     def _draw(self, totals: list[jit.Value]) -> Drawn:
         """`totals` are the coefficients, and then any bounds."""

@@ -9,6 +9,9 @@ from ppl.steps.walker import Register, Walker
 
 _DEEPEST = 10
 _DIVERGENT = 1000.0  # of energy error
+_UNSTEADY = 10.0  # range of the energy along a trajectory, beyond which finer steps are tried
+_FINER, _MOST_RETRIES, _MOST_LEAPS = 3, 4, 4096
+_STEADY, _STIFF, _WALL = range(3)  # how a trajectory ends
 
 
 class Hamiltonian:
@@ -60,23 +63,68 @@ class Hamiltonian:
             self.failures.value += divergent
 
     def fixed_length(self, reach: jit.Value) -> None:
-        """Runs for a random part of the time that NUTS took to turn back, and keeps the end."""
-        walker = self.walker
-        w, p, g = (walker.vector() for _ in range(3))
-        start = self._launch(w, p, g)
+        """Runs for a random part of the time that NUTS took to turn back, and keeps the end.
+
+        Where the steps are too long for the curvature, it runs again with finer ones. That is
+        reversible if the same coarse steps also fail on the way back (Modi, Barnett and Carpenter
+        2024), and it lets a chain into a funnel's neck or a narrow tail.
+        """
+        walker, size = self.walker, self.walker.every.stop
+        follow = self.machine.program.function(
+            self._follow, *[jit.REALS] * 3, *[jit.REAL] * 2, jit.INT
+        )
+        point, ghost = ([walker.vector() for _ in range(3)] for _ in range(2))
+        start = self._launch(*point)
+        walker.copy(point[1], ghost[1])
         step = self.step.value * (0.85 + 0.3 * jit.random.uniform())
         time = reach * self.leaps.value * (0.3 + 0.45 * jit.random.uniform())
-        gain = jit.Variable(0.0)
-        with jit.loop(jit.integer(jit.minimum(time / step, 2.0**_DEEPEST)) + 1):
-            gain.value = self._leapfrog(w, p, g, step) - start
-            jit.break_if(~(gain.value > -_DIVERGENT))
-        with jit.when(gain.value > -jit.random.exponential()):
-            walker.accept(w, self._level[0])
-            walker.copy(g, walker.slope)
-        self._adapt(jit.exp(jit.minimum(gain.value, 0.0)), self._is_divergence(gain.value))
+        leaps = jit.integer(jit.minimum(time / step, 2.0**_DEEPEST)) + 1
+        fate, gain, cuts = jit.Variable(_STIFF), jit.Variable(0.0), jit.Variable(1)
+        chance = jit.Variable(0.0)
+        with jit.loop(_MOST_RETRIES + 1) as retry:
+            fate.value, gain.value = follow(*point, start, step / cuts.value, leaps * cuts.value)
+            chance.value += jit.select(retry == 0, jit.exp(jit.minimum(gain.value, 0.0)), 0.0)
+            jit.break_if((fate.value != _STIFF) | (leaps * cuts.value * _FINER > _MOST_LEAPS))
+            cuts.value *= _FINER
+            for source, target in zip(
+                (walker.position, ghost[1], walker.slope), point, strict=True
+            ):
+                jit.copy(source, target, size)
+        self._adapt(chance.value, fate.value != _STEADY)
+        with jit.when((fate.value == _STEADY) & (gain.value > -jit.random.exponential())):
+            level, retried = self._level[0], cuts.value > 1
+            with jit.loop(_MOST_RETRIES):
+                jit.break_if(cuts.value == 1)
+                cuts.value //= _FINER
+                for source, target in zip(point, ghost, strict=True):
+                    jit.copy(source, target, size)
+                back, _ = follow(*ghost, start + gain.value, -step / cuts.value, leaps * cuts.value)
+                with jit.when(back != _STIFF):
+                    jit.leave()
+            walker.accept(point[0], level)
+            walker.copy(point[2], walker.slope)
+            walker.settled.value = ~retried
 
-    def _is_divergence(self, gain: jit.Value) -> jit.Value:
-        return ~(gain > -_DIVERGENT)
+    def _follow(
+        self,
+        w: jit.Array,
+        p: jit.Array,
+        g: jit.Array,
+        start: jit.Value,
+        step: jit.Value,
+        leaps: jit.Value,
+    ) -> tuple[jit.Value, jit.Value]:
+        """A trajectory in place: how it ends, and the fall in energy."""
+        gain, least, most = (jit.Variable(0.0) for _ in range(3))
+        with jit.loop(leaps):
+            gain.value = self._leapfrog(w, p, g, step) - start
+            least.value = jit.minimum(gain.value, least.value)
+            most.value = jit.maximum(gain.value, most.value)
+            with jit.when(~jit.isfinite(gain.value)):
+                jit.leave((_WALL, -np.inf))
+            with jit.when(most.value - least.value > _UNSTEADY):
+                jit.leave((_STIFF, jit.select(gain.value > 0, 0.0, -np.inf)))
+        return jit.integer(_STEADY), gain.value
 
     def no_u_turn(self) -> None:
         """NUTS with multinomial choice (Hoffman and Gelman 2014; Betancourt 2017), built without
@@ -102,7 +150,7 @@ class Hamiltonian:
                 weight = jit.exp(jit.minimum(gain, 600.0))
                 chance.add(jit.minimum(weight, 1.0))
                 leaps.value += 1.0
-                broken.value = divergent.value = self._is_divergence(gain)
+                broken.value = divergent.value = ~(gain > -_DIVERGENT)
                 jit.break_if(broken.value)
                 added.value += weight
                 with jit.when(jit.random.uniform() * added.value < weight):

@@ -66,20 +66,21 @@ class Proposals:
     def slice(self) -> None:
         """Slice sampling along each axis, by shrinking an interval of random width (Neal 2003).
 
-        At first the widths range over many orders of magnitude, since the scale is unknown.
+        At first the widths range over many orders of magnitude, since the scale is unknown. Not so
+        on a log scale, where such a leap could end on a plateau or among rounding errors.
         """
         walker, proposal, age = self.walker, self._proposal, self.machine.age[0]
-        variety = jit.select((age >= 0) & (age < 30), 4.0, 0.3)
+        early, linear = (age >= 0) & (age < 30), walker.target.linear.astype(int)
         walker.copy(walker.position, proposal)
         with jit.loop(walker.every.stop) as axis:
             origin, floor = walker.position[axis], walker.level.value - jit.random.exponential()
+            variety = jit.select(early & (self.machine.column(linear, axis) > 0), 4.0, 0.3)
             width = 5 * jit.exp(variety * jit.random.exponential())
             left = jit.Variable(origin - width * jit.random.uniform())
             right = jit.Variable(left.value + width)
             with jit.loop(_MOST_SHRINKS):
-                proposal[axis] = point = left.value + jit.random.uniform() * (
-                    right.value - left.value
-                )
+                room = right.value - left.value
+                proposal[axis] = point = left.value + jit.random.uniform() * room
                 level = walker.value(proposal)
                 with jit.when(level > floor):
                     walker.accept(proposal, level)

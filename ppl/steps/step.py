@@ -25,6 +25,7 @@ class Step(ABC):
     reason: str = ""  # why this step, in words for `ppl explain`
     family: str | None = None
     exclusive = False  # whether its cells need no other step, where it is added beside a plan
+    occasional = False  # whether it may sit out most sweeps, if it is costly
     deferred: Array = np.zeros(0, np.int64)  # cells that only `finish` brings up to date
 
     @abstractmethod

@@ -35,8 +35,11 @@ from ppl.steps.scales import Scale, by_shape
 class Block:
     """Continuous unknowns that move together, and layers that are integrated out meanwhile."""
 
-    def __init__(self, graph: Graph, cells: Array, layers: Sequence[Layer] = ()):
-        self.graph, self.cells, self.layers = graph, cells, tuple(layers)
+    def __init__(
+        self, graph: Graph, cells: Array, layers: Sequence[Layer] = (), centred: bool = False
+    ):
+        """If `centred`, group effects keep their own values as coordinates."""
+        self.graph, self.cells, self.layers, self.centred = graph, cells, tuple(layers), centred
         self.moved = graph.moved_by(cells)
         self.computed = selected(graph.computed, self.moved & graph.live)
         self.hidden = graph.mask(np.concatenate([cells[:0], *(layer.cells for layer in layers)]))
@@ -62,6 +65,10 @@ class Block:
         )
 
     @cached_property
+    def hierarchical(self) -> list[ScalarDraw]:
+        return hierarchical(self.graph, self.graph.mask(self.cells), self.moved, self.hidden)
+
+    @cached_property
     def reads(self) -> Array:
         """A mask of all cells that the density depends on."""
         read = cells_read(link for factor in self.whole for link in factor.links)
@@ -78,7 +85,7 @@ class Target:
     def __init__(self, machine: Machine, block: Block, gradients: bool):
         self.machine, self.block, graph = machine, block, block.graph
         mask, centred = graph.mask(block.cells), graph.mask(block.cells)
-        draws = hierarchical(graph, mask, block.moved, block.hidden) if gradients else []
+        draws = block.hierarchical if gradients and not block.centred else []
         for draw in draws:
             centred[draw.outputs] = False
         self.factors = list(_but_squares(block.factors, mask & ~centred))
@@ -89,6 +96,7 @@ class Target:
         scalars = [Scalars(Scale.of(graph, cells)) for cells in shapes]
         self.charts: list[Chart] = [*self.shifted.values(), *scalars, *map(Spaces, block.nodes)]
         self._starts = np.cumsum([0, *(chart.size for chart in self.charts)])
+        self.linear = np.repeat([chart.linear for chart in self.charts], np.diff(self._starts))
         self.shifted_size = sum(map(len, draws))
         self.place = machine.program.function(self._place, jit.REALS)
         self.locate = machine.program.function(self._locate, jit.REALS)

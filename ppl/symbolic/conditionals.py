@@ -53,6 +53,12 @@ class Conditional:
     family: Family
     contributions: tuple[Contribution, ...]
 
+    def is_truncated(self, graph: Graph, cells: Array) -> bool:
+        """Whether the cells' ranges are narrower than the family's support."""
+        form, ranges = self.family.form, graph.ranges
+        low, high = ranges.low[cells].max(), ranges.high[cells].min()
+        return low > float(form.lower) or high < float(form.upper)
+
 
 def text_of(expression: Expr) -> str:
     """An expression in the user's own names."""
@@ -222,7 +228,7 @@ def _identify(
     cut = any(each.limits for each in contributions)
     if family.name == "Beta":
         proper = not (cut or low.max() > 0 or high.min() < 1) or all(
-            _extreme(graph, conditional, statistic, 0) > -1 for statistic in family.statistics
+            _is_above_minus_one(graph, conditional, statistic) for statistic in family.statistics
         )
     else:
         bounded = cut or (low.max() > 0 if family.name == "InverseGamma" else high.min() < np.inf)
@@ -230,6 +236,13 @@ def _identify(
     return (
         conditional if proper else Refusal(f"it is {family.name} only for some values of the rest")
     )
+
+
+def _is_above_minus_one(graph: Graph, conditional: Conditional, statistic: Expr) -> bool:
+    """A coefficient `a - 1` never reaches its bound, where `a` is an unknown shape."""
+    least = _extreme(graph, conditional, statistic, 0)
+    coefficients = (each.coefficients.get(statistic, S.Zero) for each in conditional.contributions)
+    return least > -1 or (least == -1 and any(map(reads, coefficients)))
 
 
 def _extreme(graph: Graph, conditional: Conditional, statistic: Expr, end: int) -> float:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import sympy
 from sympy import Expr, S
 
+from ppl.distributions import truncated
 from ppl.graph import Factor, Graph, Pick, Table, leaves, reads, rewrite
 from ppl.graph.rows import Array, at, full
 from ppl.symbolic.conditionals import Conditional, Contribution, splitter, touching
@@ -36,11 +38,16 @@ def marginal(graph: Graph, cells: Array, conditional: Conditional) -> list[Facto
         factors.append(
             replace(each.factor, density=sympy.Add(*filter(reads, sympy.Add.make_args(rest))))
         )
-    form = family.form
-    arguments = dict(
-        zip(form.parameters.values(), family.arguments(*totals.values()).values(), strict=True)
-    )
-    normaliser = -Splitter(X)(form.log_density.xreplace({form.x: X}))[S.One].xreplace(arguments)
+    form, arguments = family.form, list(family.arguments(*totals.values()).values())
+    if conditional.is_truncated(graph, cells):
+        ends = graph.ranges.low[cells], graph.ranges.high[cells]
+        cut = (ends[0] > float(form.lower)).any(), (ends[1] < float(form.upper)).any()
+        form = truncated(form, *map(bool, cut))
+        arguments += [
+            joined.known("bound", end ** float(family.power)) for end in compress(ends, cut)
+        ]
+    bound = dict(zip(form.parameters.values(), arguments, strict=True))
+    normaliser = -Splitter(X)(form.log_density.xreplace({form.x: X}))[S.One].xreplace(bound)
     factors.append(Factor(joined, normaliser, (), cells, conditional.contributions[0].factor.span))
     return [factor for factor in factors if any(map(reads, factor.expressions))]
 
