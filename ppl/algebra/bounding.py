@@ -57,9 +57,9 @@ class _Bounder(Walker[_Range]):
     def _product(self, product: Expr) -> _Range:
         above, below = ([*map(self.visit, part)] for part in self._fraction(product))
         ends = _multiplied(above)
-        return _range(
-            intervals.quotient(ends, _multiplied(below)) if below else ends, above + below
-        )
+        if below:
+            ends = intervals.quotient(ends, _multiplied(below))
+        return _range(ends, above + below)
 
     def _power(self, base: Expr, exponent: Expr) -> _Range:
         parts = self.visit(base), self.visit(exponent)

@@ -208,11 +208,7 @@ def _log_odds(p: Expr) -> Expr | None:
             continue
         share = sympy.Mul(*(other for other in factors if other != factor))
         rest = factor.base - share
-        if (
-            len(factor.base.args) == 2
-            and not rest.is_Add
-            and is_positive(share)
-            and is_positive(rest)
-        ):
+        is_pair = len(factor.base.args) == 2 and not rest.is_Add
+        if is_pair and is_positive(share) and is_positive(rest):
             return Log(share) - Log(rest)
     return None

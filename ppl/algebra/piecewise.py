@@ -79,6 +79,10 @@ class Trunc(Rounding):
     staged = staticmethod(jit.trunc)
     text = "trunc(#1)"
 
+    @classmethod
+    def reduced(cls, *args: Expr) -> Expr | None:
+        return Floor(*args) if is_nonnegative(args[0]) else super().reduced(*args)
+
 
 class Extremum(Primitive):
     """The least or greatest of any number of values, and NaN if one of them is."""
@@ -116,11 +120,8 @@ class Extremum(Primitive):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         """1 for the first argument that attains the extreme, else 0."""
-        own, before, after = (
-            self.args[argindex - 1],
-            self.args[: argindex - 1],
-            self.args[argindex:],
-        )
+        *before, own = self.args[:argindex]
+        after = self.args[argindex:]
         slope = S.One
         if before:
             slope *= 1 - LessEqual(*(own, self.func(*before))[:: self.direction])

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl import jit
-from ppl.algebra import matrices, sorting
+from ppl.algebra import matrices, sorting, subsets
 from ppl.jit import Array
 
 
@@ -108,4 +108,5 @@ ROUTINES: dict[str, Routine] = {
     "sort": Routine(1, 1, sorting.sort, _where_valid(_is_ordered, np.sort), sorting.pull_back_sort),
     "order": Routine(1, 1, sorting.order, _where_valid(_is_ordered, _order), low=1.0, integer=True),
     "rank": Routine(1, 1, sorting.rank, _rank, low=1.0, integer=True),
+    "log_subset_sums": Routine(1, 1, subsets.emit_sums, subsets.evaluate_sums),
 }

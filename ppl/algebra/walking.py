@@ -91,9 +91,8 @@ class Walker(Generic[Result]):
                 below.append(sympy.Integer(factor.q))
             elif is_reciprocal(factor) and not self._is_known(factor):
                 base, exponent = factor.base, -factor.exp
-                below.append(
-                    base if exponent is S.One else sympy.Pow(base, exponent, evaluate=False)
-                )
+                power = base if exponent is S.One else sympy.Pow(base, exponent, evaluate=False)
+                below.append(power)
             else:
                 above.append(factor)
         return above, below

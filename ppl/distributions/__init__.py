@@ -1,7 +1,15 @@
 """Each distribution, declared once: its parameters, support, log density, tails and draw."""
 
 # Importing a module of declarations enters them in DISTRIBUTIONS.
-from ppl.distributions import choices, counts, improper, multivariate, positive, real  # noqa: F401
+from ppl.distributions import (  # noqa: F401
+    choices,
+    counts,
+    improper,
+    matrices,
+    multivariate,
+    positive,
+    real,
+)
 from ppl.distributions.custom import Declaration, declare, declared
 from ppl.distributions.forms import (
     DISTRIBUTIONS,

@@ -5,13 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from ppl import jit
-from ppl.algebra import ROUTINES, LogAddExp, Routine
+from ppl.algebra.subsets import subset_table
 from ppl.distributions import variates
+from ppl.distributions.conditions import count, nonnegative, positive
 from ppl.distributions.forms import ArrayForm, Requirement, array
-from ppl.distributions.multivariate import positive
 from ppl.distributions.tails import LOG_ROOT_TAU
 
 _SORTED_CUTS = Requirement(
@@ -20,15 +18,7 @@ _SORTED_CUTS = Requirement(
 
 
 def _weights(name: str) -> tuple[Requirement, ...]:
-    return (
-        Requirement(f"{name} >= 0", name, "must not be negative"),
-        Requirement(f"sum({name}) > 0", name, "must not all be 0"),
-    )
-
-
-def _count(name: str) -> Requirement:
-    holds = f"is_integer({name}) and {name} >= 0"
-    return Requirement(holds, name, "must be a whole number, 0 or more")
+    return nonnegative(name), Requirement(f"sum({name}) > 0", name, "must not all be 0")
 
 
 def _valid(weight: jit.Value) -> jit.Value:
@@ -92,7 +82,7 @@ def multinomial(n: str, p: str) -> ArrayForm:
         rank=1,
         sized=(p,),
         terms=("weighted(x, log(p)) - lgamma(x + 1)", "lgamma(n + 1) - n * log(sum(p))"),
-        requirements=(_count(n), *_weights(p), Requirement("sum(x) == n", "x", "must sum to n")),
+        requirements=(count(n), *_weights(p), Requirement("sum(x) == n", "x", "must sum to n")),
         lower="0",
         upper="n",
         discrete=True,
@@ -100,23 +90,11 @@ def multinomial(n: str, p: str) -> ArrayForm:
     )
 
 
-def _subset_table(weights: jit.Array, table: jit.Array, n: int) -> jit.Array:
-    """Entry (i, j) of n + 1 by n + 1: the log total weight of the j-subsets of items i onwards."""
-    jit.fill(table, (n + 1) ** 2, -math.inf)
-    table[n * (n + 1)] = 0.0
-    with jit.loop(0, n, reverse=True) as i:
-        row, later = table.at(i * (n + 1)), table.at((i + 1) * (n + 1))
-        row[0], log_weight = 0.0, jit.log(weights[i])
-        with jit.loop(1, n + 1 - i) as j:
-            row[j] = LogAddExp.staged(log_weight + later[j - 1], later[j])
-    return table
-
-
 def _draw_sample(
     x: jit.Array, _: jit.Array, work: jit.Array, n: int, weights: jit.Array, k: jit.Value
 ) -> None:
     """Each item is skipped or taken, given how many are still to be taken."""
-    table = _subset_table(weights, work, n)
+    table = subset_table(weights, work, n)
     left = jit.Variable(jit.integer(jit.select((k >= 0) & (k <= n), k, 0.0)))
     valid = (left.value == k) & jit.isfinite(table[left.value])
     with jit.loop(n) as i:
@@ -126,26 +104,10 @@ def _draw_sample(
         left.value -= jit.integer(take)
 
 
-def _emit_subset_sums(weights: jit.Array, sums: jit.Array, work: jit.Array, n: int) -> None:
-    jit.copy(_subset_table(weights, work, n).at(1), sums, n)
-
-
-def _subset_sums(stack: np.ndarray) -> np.ndarray:
-    sums = np.full((len(stack), stack.shape[1] + 1), -np.inf)
-    sums[:, 0] = 0.0
-    with np.errstate(all="ignore"):
-        for log_weight in np.log(stack.T):
-            sums[:, 1:] = np.logaddexp(sums[:, 1:], sums[:, :-1] + log_weight[:, None])
-    return sums[:, 1:]
-
-
-# For k = 1..n, the log of the sum over all k-subsets of the product of their weights.
-ROUTINES["log_subset_sums"] = Routine(1, 1, _emit_subset_sums, _subset_sums)
-
-
 @array("Sample", "weights", "k")
 def sample(weights: str, k: str) -> ArrayForm:
     """Indicators of `k` items, with probability in proportion to the product of their weights."""
+    too_many = "must not exceed the count of positive weights"
     return ArrayForm(
         "Sample",
         {weights: 1, k: 0},
@@ -153,11 +115,9 @@ def sample(weights: str, k: str) -> ArrayForm:
         sized=(weights,),
         terms=("weighted(x, log(weights))", "-element(concat(0, log_subset_sums(weights)), k + 1)"),
         requirements=(
-            _count(k),
-            Requirement("weights >= 0", weights, "must not be negative"),
-            Requirement(
-                "k <= sum(weights > 0)", k, "must not exceed the count of positive weights"
-            ),
+            count(k),
+            nonnegative(weights),
+            Requirement("k <= sum(weights > 0)", k, too_many),
             Requirement("sum(x) == k", "x", "must sum to k"),
         ),
         lower="0",
@@ -206,11 +166,11 @@ def _cutting(first: float, noise: Callable[[], jit.Operand]) -> Callable[..., No
         x: jit.Array, _: jit.Array, __: jit.Array, n: int, value: jit.Value, cuts: jit.Array
     ) -> None:
         noisy = value + noise()
-        count = jit.Variable(jit.select(jit.isnan(noisy), math.nan, first))
+        passed = jit.Variable(jit.select(jit.isnan(noisy), math.nan, first))
         with jit.loop(n) as i:
             in_order = cuts[jit.maximum(i - 1, 0)] <= cuts[i]
-            count.value += jit.select(in_order, jit.real(cuts[i] < noisy), math.nan)
-        x[0] = count.value
+            passed.value += jit.select(in_order, jit.real(cuts[i] < noisy), math.nan)
+        x[0] = passed.value
 
     return draw
 

@@ -17,7 +17,7 @@ from ppl.distributions.inversion import Inversion, draw_by_summing, emitter
 from ppl.distributions.variates import open_uniform
 from ppl.errors import UsageError
 
-_WRAPPERS = ("Truncated", "Censored")
+_WRAPPERS = ("Truncated", "Censored", "Constrained")
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,8 @@ class Declaration:
         """Make the name available to models in this process. Repeating it changes nothing."""
         if _DECLARED.get(self.name) != self:
             form = self._form()
-            DISTRIBUTIONS[self.name] = Distribution(
-                self.name, "", tuple(form.parameters), {}, lambda _: form
-            )
+            parameters = tuple(form.parameters)
+            DISTRIBUTIONS[self.name] = Distribution(self.name, "", parameters, {}, lambda _: form)
             _DECLARED[self.name] = self
         return DISTRIBUTIONS[self.name]
 

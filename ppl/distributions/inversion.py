@@ -91,9 +91,8 @@ class Inversion:
         stride = jit.Variable(1.0)
         with jit.loop(_HALVINGS):
             jit.break_if(~(low.value < high.value))
-            middle = low.value + jit.minimum(
-                stride.value - 1, jit.floor((high.value - low.value) / 2)
-            )
+            half = jit.floor((high.value - low.value) / 2)
+            middle = low.value + jit.minimum(stride.value - 1, half)
             # The slack lets a target that is exactly on a step of the CDF count as reached.
             reached = self._excess(Drawn(middle))[0] >= -1e-13
             high.value = jit.select(reached, middle, high.value)

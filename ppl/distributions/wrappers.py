@@ -195,16 +195,14 @@ def censored(form: ScalarForm, lower: bool, upper: bool) -> ScalarForm:
     log_density, low, high = form.log_density, form.lower, form.upper
     requirements = list(form.requirements)
     if upper:
-        log_density = IfElse(
-            LessEqual(bounds.upper, x), _tails_before(form, bounds.upper)[1], log_density
-        )
-        log_cdf = IfElse(LessEqual(bounds.upper, x), S.Zero, log_cdf)
-        log_sf = IfElse(LessEqual(bounds.upper, x), S.NegativeInfinity, log_sf)
+        at_top = LessEqual(bounds.upper, x)
+        log_density = IfElse(at_top, _tails_before(form, bounds.upper)[1], log_density)
+        log_cdf = IfElse(at_top, S.Zero, log_cdf)
+        log_sf = IfElse(at_top, S.NegativeInfinity, log_sf)
         low, high = Min(low, bounds.upper), Min(high, bounds.upper)
     if lower:
-        log_density = IfElse(
-            LessEqual(x, bounds.lower), _tails_at(form, bounds.lower)[0], log_density
-        )
+        at_bottom = LessEqual(x, bounds.lower)
+        log_density = IfElse(at_bottom, _tails_at(form, bounds.lower)[0], log_density)
         log_cdf = IfElse(Less(x, bounds.lower), S.NegativeInfinity, log_cdf)
         log_sf = IfElse(Less(x, bounds.lower), S.Zero, log_sf)
         low, high = Max(low, bounds.lower), Max(high, bounds.lower)

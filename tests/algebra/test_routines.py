@@ -27,6 +27,8 @@ def staged(name, stack, seed=None):
 
 
 def arguments(name, n, rng):
+    if name == "log_subset_sums":
+        return rng.exponential(size=(6, n))
     if ROUTINES[name].rank == 1:
         return rng.normal(size=(6, n))
     if name == "stationary":
