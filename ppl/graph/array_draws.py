@@ -12,15 +12,14 @@ from sympy import Expr, S
 from ppl.distributions import CORRELATION, COVARIANCE, ArrayForm, Requirement
 from ppl.errors import DataError, Error
 from ppl.graph import macros
+from ppl.graph.array_arguments import RANKS, fit
 from ppl.graph.definitions import ArrayDraw, Check, Factor
 from ppl.graph.draws import Nodes, Support, Window, require_numbers, support_checks
 from ppl.graph.rows import Array, at, classes, distinct, each_at, full, offsets_of, size_of
-from ppl.graph.scope import Scope, describe, mismatch
+from ppl.graph.scope import Scope, describe
 from ppl.graph.table import Read, reads
 from ppl.graph.variables import Site
 from ppl.syntax import tree
-
-_RANKS = ("one number", "a vector", "a matrix")
 
 
 def add_arrays(
@@ -31,15 +30,10 @@ def add_arrays(
     batch = len(site.shape) - form.rank
     if batch < 0:
         example = f"{target.name}[{', '.join(['1:K'] * form.rank)}]"
-        cause = f"{form.name} gives {_RANKS[form.rank]}, but this target is {describe(site.shape)}"
+        cause = f"{form.name} gives {RANKS[form.rank]}, but this target is {describe(site.shape)}"
         raise instances.error(target, cause, help=f"write its ranges, as in '{example}'")
     scope, parent, position = instances.expand(site.shape[:batch], target)
-    counters = [tree.Name(f"#node{axis}", target.span) for axis in range(batch)]
-    scope = scope.counting({c.name: p + 1 for c, p in zip(counters, position, strict=True)})
-    x = _trailing(scope, target, form.rank, counters, target)
-    pairs = zip(written, form.parameters.values(), strict=True)
-    arguments = [_trailing(scope, argument, rank, counters, target) for argument, rank in pairs]
-    arguments, sides = _matched(scope, form, arguments, x)
+    scope, x, arguments, sides = fit(scope, form, target, written, target, position)
     sizes = full(size_of(each_at(site.shape[batch:], parent)), scope.rows)
     offsets, own = offsets_of(sizes), site.cells
     if form.name in macros.STRUCTURAL_ZEROS and scope.builder.reading.has_structural_zeros:
@@ -135,9 +129,8 @@ class _Batch:
     def _add_requirement(self, requirement: Requirement) -> None:
         holds = macros.instantiate(f"min({requirement.holds})", self.bound)
         name = requirement.parameter
-        subject = (
-            "" if name == "x" else f"its {name} '{self.scope.builder.label(self.bound[name])}'"
-        )
+        label = macros.label(self.bound[name])
+        subject = "" if name == "x" else f"its {name} '{label}'"
         for part, rows, value in self.scope.pieces(lambda part, _: part.value(holds)):
             check = Check(part.symbolic(holds, value), subject, None, requirement.text)
             self._add_factor(part, S.Zero, rows, check)
@@ -180,9 +173,8 @@ class _Batch:
             stored = map(self.scope.take(rows).store_array, self.arguments)
             inputs = tuple(cells[group] if len(cells) > 1 else cells for cells, group in stored)
             span = self.site.statement.span
-            self.nodes.draws.append(
-                ArrayDraw(self.outputs[rows], span, self.form, self.side, inputs)
-            )
+            draw = ArrayDraw(self.outputs[rows], span, self.form, self.side, inputs)
+            self.nodes.draws.append(draw)
 
     def _windows(self) -> Iterator[Window]:
         value, cuts = self.arguments
@@ -193,53 +185,3 @@ class _Batch:
                 ends = np.pad(cells, ((0, 0), (1, 1)), constant_values=-1)
                 hidden = full(part.table.columns[read], len(rows))
                 yield Window(owners, hidden, ends[group, below], ends[group, below + 1])
-
-
-def _trailing(
-    scope: Scope, array: tree.Expression, rank: int, counters: list[tree.Name], target: tree.Target
-) -> tree.Expression:
-    """The last `rank` axes of an array. Those before them broadcast against the counters."""
-    shape = scope.shape(array)
-    extra = len(shape) - rank
-    if extra <= 0:
-        return array
-    long = [axis for axis, extent in enumerate(shape) if (extent != 1).any()]
-    whole = tree.Range(None, None, array.span)
-    indexes: list[tree.Expression] = [tree.Number(1, array.span)] * len(shape)
-    own = long if len(long) == rank and array is not target else range(extra, len(shape))
-    for axis in own:
-        indexes[axis] = whole
-    for axis in (axis for axis in long if axis not in own):
-        outer = len(counters) - extra + axis
-        if outer < 0:
-            raise scope.error(array, f"this must be {_RANKS[rank]}, but it is {describe(shape)}")
-        if (wrong := shape[axis] != scope.shape(target)[outer]).any():
-            raise mismatch(scope, (target, scope.shape(target)), array, wrong)
-        indexes[axis] = counters[outer]
-    return tree.Call("element", (array, *indexes), array.span)
-
-
-def _matched(
-    scope: Scope, form: ArrayForm, arguments: list[tree.Expression], x: tree.Expression
-) -> tuple[list[tree.Expression], Array]:
-    """Check that the axes that must have one length do. A number stands for a constant vector."""
-    named = dict(zip(form.parameters, arguments, strict=True))
-    for name, rank in form.parameters.items():
-        argument, shape = named[name], scope.shape(named[name])
-        if rank == 1 and not shape:
-            length = tree.Call("length", (x,), x.span)
-            named[name] = tree.Call("rep", (argument, length), argument.span)
-        elif len(shape) < rank and (size_of(shape) == 1).all():
-            whole = tree.Range(None, None, argument.span)
-            named[name] = tree.Call("element", (argument, whole, whole), argument.span)
-        elif len(shape) < rank:
-            cause = f"the {name} of {form.name} must be a matrix, not {describe(shape)}"
-            raise scope.error(argument, cause)
-    first, *others = [x] * bool(form.rank) + [named[name] for name in form.sized]
-    side = scope.shape(first)[0]
-    for array in [first, *others]:
-        for extent in scope.shape(array):
-            if (extent != side).any():
-                fix = f"for {form.name} all these axes must have one length"
-                raise mismatch(scope, (first, scope.shape(first)), array, extent != side, fix)
-    return list(named.values()), side

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,11 +11,13 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ppl import algebra
+from ppl.errors import Notice
 from ppl.graph import reductions, references
 from ppl.graph import rows as rowwise
-from ppl.graph.definitions import Application
+from ppl.graph.definitions import Application, Formula
 from ppl.graph.rows import ONE, ZERO, Array, Position, Shape, full, size_of
-from ppl.graph.scope import Scope, Value, describe, require_uniform
+from ppl.graph.scope import Scope, Value, broadcast_shapes, describe, mismatch, require_uniform
+from ppl.graph.table import Read, Table
 from ppl.syntax import tree
 
 
@@ -45,9 +48,8 @@ def _ranked(scope: Scope, node: tree.Call, rank: int, argument: int = 0) -> Shap
 def _literal_shape(scope: Scope, node: tree.Call) -> Shape:
     first, *others = (scope.shape(part) for part in node.arguments)
     for part, shape in zip(node.arguments[1:], others, strict=True):
-        if len(shape) != len(first) or any(
-            (a != b).any() for a, b in zip(shape, first, strict=True)
-        ):
+        differing = ((a != b).any() for a, b in zip(shape, first, strict=False))
+        if len(shape) != len(first) or any(differing):
             cause = f"this is {describe(shape)}, but the list begins with {describe(first)}"
             raise scope.error(part, cause)
     return (np.asarray(len(node.arguments)), *first)
@@ -123,6 +125,25 @@ def _outer(scope: Scope, node: tree.Call, position: Position) -> Value:
     return scope.builder.apply(scope, "*", node.arguments, values)
 
 
+def _diag_shape(scope: Scope, node: tree.Call) -> Shape:
+    """As in R: the identity of a size, a diagonal matrix of a vector, or a matrix's diagonal."""
+    (argument,) = node.arguments
+    if not (shape := scope.shape(argument)):
+        return (np.maximum(scope.whole_numbers(argument, "the size of a matrix"), 0),) * 2
+    return shape * 2 if len(shape) == 1 else _ranked(scope, node, 2)[:1]
+
+
+def _diag(scope: Scope, node: tree.Call, position: Position) -> Value:
+    (argument,) = node.arguments
+    if len(position) == 1:
+        return scope.broadcast(argument, position * 2)
+    on_diagonal = np.asarray(position[0] == position[1], float)
+    if not scope.shape(argument):
+        return on_diagonal
+    (on,) = require_uniform(on_diagonal)
+    return scope.value(argument, position[:1]) if on else np.asarray(0.0)
+
+
 def _dim(scope: Scope, node: tree.Call, position: Position) -> Value:
     (axis,) = require_uniform(position[0])
     return (scope.shape(node.arguments[0]) or (ONE,))[axis].astype(float)
@@ -131,16 +152,18 @@ def _dim(scope: Scope, node: tree.Call, position: Position) -> Value:
 def _components(scope: Scope, node: tree.Call, position: Position) -> Value:
     adjacent, counts = (_whole_vector(scope, part, "a neighbour list") for part in node.arguments)
     size = len(counts)
-    if (
-        counts.sum() != len(adjacent)
-        or counts.min() < 0
-        or not np.isin(adjacent, range(1, size + 1)).all()
-    ):
+    inside = np.isin(adjacent, range(1, size + 1)).all()
+    if counts.sum() != len(adjacent) or counts.min() < 0 or not inside:
         cause = f"the neighbour list must hold {counts.sum()} numbers between 1 and {size}"
         raise scope.error(node.arguments[0], cause)
-    pairs = csr_array(
-        (np.ones(len(adjacent)), adjacent - 1, rowwise.offsets_of(counts)), (size, size)
-    )
+    starts = rowwise.offsets_of(counts)
+    pairs = csr_array((np.ones(len(adjacent)), adjacent - 1, starts), (size, size))
+    if (pairs - pairs.T).count_nonzero():
+        message = (
+            f"{scope.builder.statement}: some areas are not neighbours of their own neighbours, "
+            "and such pairs get half the precision: list each pair in both directions"
+        )
+        warnings.warn(message, Notice, stacklevel=1)
     return np.asarray(float(connected_components(pairs, directed=False)[0]))
 
 
@@ -167,8 +190,38 @@ def _reduction(operation: str) -> ArrayFunction:
     return ArrayFunction(1, 1, _scalar, value)
 
 
+def require_inner_product(scope: Scope, node: tree.Call) -> None:
+    """Broadcasting would sum a matrix times a vector to one number, which is never meant."""
+    left, right = node.arguments
+    size = size_of(broadcast_shapes(scope, node, node.arguments))
+    for operand in node.arguments:
+        own = size_of(scope.shape(operand))
+        if (wrong := (own != 1) & (own != size)).any():
+            fix = "'inprod' gives one number; a matrix times a vector is written with '@'"
+            raise mismatch(scope, (left, scope.shape(left)), right, wrong, fix)
+
+
 def _product(scope: Scope, node: tree.Call, position: Position) -> Value:
     return reductions.reduce(scope, node, position, reductions.over_inner_axis(scope, node))
+
+
+def _cumsum(scope: Scope, node: tree.Call, position: Position) -> Value:
+    """A recursion in cells of its own, so that the work is linear in the length."""
+    require_uniform(_ranked(scope, node, 1)[0])
+    builder, label = scope.builder, scope.builder.label(node)
+    terms, group = scope.store_array(node.arguments[0])
+    key, place = ("cumsum", terms.shape, terms.tobytes()), builder.place(node)
+    if key not in builder.remembered:
+        later = builder.cells.allocate(terms[:, 1:].size, place)
+        sums = builder.remembered[key] = np.c_[terms[:, 0], later.reshape(len(terms), -1)]
+        if builder.cells.are_settled(terms):
+            builder.cells.fix(sums, np.cumsum(builder.cells.values[terms], axis=1))
+        elif len(later):
+            table = Table(len(later))
+            before = table.add(Read, label, sums[:, :-1].ravel())
+            term = table.add(Read, builder.label(node.arguments[0]), terms[:, 1:].ravel())
+            builder.add(Formula(later[:, None], place, table, before + term))
+    return scope.read(label, builder.remembered[key][group, position[0]])
 
 
 def _routine(name: str) -> ArrayFunction:
@@ -240,12 +293,14 @@ ARRAY_FUNCTIONS: dict[str, ArrayFunction] = {
     "diagonal": ArrayFunction(
         1, 1, lambda s, n: _ranked(s, n, 2)[:1], lambda s, n, p: s.broadcast(n.arguments[0], p * 2)
     ),
+    "diag": ArrayFunction(1, 1, _diag_shape, _diag),
     "length": ArrayFunction(
         1, 1, _scalar, lambda s, n, p: size_of(s.shape(n.arguments[0])).astype(float)
     ),
     "dim": ArrayFunction(
         1, 1, lambda s, n: (np.asarray(max(len(s.shape(n.arguments[0])), 1)),), _dim
     ),
+    "cumsum": ArrayFunction(1, 1, lambda s, n: _ranked(s, n, 1), _cumsum),
     "#nonzero": ArrayFunction(1, 1, _nonzero_shape, _nonzero),
     "components": ArrayFunction(2, 2, _scalar, _components),
     "@": ArrayFunction(2, 2, reductions.product_shape, _product),

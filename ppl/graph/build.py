@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from sympy import Expr
 from ppl.data import Dataset
 from ppl.distributions import ArrayForm
 from ppl.errors import DataError, Error, ModelError
-from ppl.graph import calls, guards, names, settling
+from ppl.graph import calls, guards, labels, settling, statements
 from ppl.graph.array_draws import add_arrays
 from ppl.graph.arrows import Arrows
 from ppl.graph.builder import Builder
@@ -32,7 +33,7 @@ Kind = TypeVar("Kind", bound=Definition)
 
 def build(reading: tree.Reading, data: Dataset) -> Graph:
     """Observed values are folded into their readers, unless that would hide a cycle."""
-    names.check_labels(reading, data)
+    labels.check_labels(reading, data)
     try:
         builder = Builder(reading, data)
         suspects = frozenset(builder.circular & set(data.arrays))
@@ -48,16 +49,18 @@ def _with_observed_cycle(
     """The graph in which some observations are read like unknowns, if any lies on a cycle."""
     if not suspects:
         return None
+    # What lies downstream of the suspects closes no cycle of theirs, and is often the larger part.
+    needed = statements.upstream(reading, suspects)
     try:
-        graph = _assemble(Builder(reading, data, suspects))
+        graph = _assemble(Builder(needed, data, suspects))
+        on_cycle = graph.cyclic & graph.known
+        if not on_cycle.any():
+            return None
+        if innocent := suspects & _reading_themselves(graph, on_cycle):
+            return _with_observed_cycle(reading, data, suspects - innocent)
+        return graph if needed is reading else _assemble(Builder(reading, data, suspects))
     except Error:
         return None  # Some loop needs the observed values, or the plain graph says what is wrong.
-    on_cycle = graph.cyclic & graph.known
-    if not on_cycle.any():
-        return None
-    if innocent := suspects & _reading_themselves(graph, on_cycle):
-        return _with_observed_cycle(reading, data, suspects - innocent)
-    return graph
 
 
 def _reading_themselves(graph: Graph, cells: Array) -> set[str]:
@@ -79,7 +82,7 @@ def _assemble(builder: Builder) -> Graph:
     nodes = _lower(builder)
     cells, layout = builder.cells, builder.layout
     variables = {name: v for name in layout.statements if (v := layout.variable(name))}
-    names.attach_labels(builder.reading, builder.data, variables)
+    labels.attach_labels(builder.reading, builder.data, variables)
     values, known = cells.values[: cells.size].copy(), cells.known[: cells.size].copy()
     computed = settling.unsettled(builder.definitions, known)
     drawn, lead = np.zeros(cells.size, bool), np.arange(cells.size)
@@ -103,7 +106,7 @@ def _assemble(builder: Builder) -> Graph:
 
     computed = [_mapped(each, finish) for each in computed]
     nodes.draws = [_mapped(each, finish) for each in nodes.draws]
-    nodes.factors = [_finished(factor, finish) for factor in nodes.factors]
+    nodes.factors = [factor.mapped(partial(finish, factor.table)) for factor in nodes.factors]
     nodes = _censored(nodes, computed, Censoring.find(nodes, values, known, ranges))
     parents, rank, cyclic, active = _structure(nodes, computed, known)
     graph = Graph(
@@ -119,9 +122,8 @@ def _assemble(builder: Builder) -> Graph:
 
 def _lower(builder: Builder) -> Nodes:
     nodes = Nodes()
-    sites = [
-        site for name in builder.order if (v := builder.layout.variable(name)) for site in v.sites
-    ]
+    variables = filter(None, map(builder.layout.variable, builder.order))
+    sites = [site for variable in variables for site in variable.sites]
     for site in sites:
         builder.define(site)
     settling.settle_all(builder.cells, builder.definitions)
@@ -168,11 +170,6 @@ def _mapped(definition: Kind, change: Callable[[Table, Expr], Expr]) -> Kind:
         x, *arguments = (change(definition.table, e) for e in (definition.x, *definition.arguments))
         return replace(definition, x=x, arguments=tuple(arguments))
     return definition
-
-
-def _finished(factor: Factor, change: Callable[[Table, Expr], Expr]) -> Factor:
-    checks = tuple(replace(c, holds=change(factor.table, c.holds)) for c in factor.checks)
-    return replace(factor, density=change(factor.table, factor.density), checks=checks)
 
 
 def _ranges(nodes: Nodes, computed: list[Definition], values: Array, known: Array) -> Ranges:

@@ -61,13 +61,12 @@ class Builder:
             recursive = name in self.circular and not complete
             return name in self.opaque or recursive or (drawn and not complete)
 
+        def inputs(name: str) -> set[str]:
+            formulas = (each for each in by_name[name] if isinstance(each.statement, tree.Assign))
+            return set().union(*(each.mentions() for each in formulas))
+
         varying = set(filter(unknown, by_name))
-        uses = {
-            name: set().union(
-                *(p.mentions() for p in placed if isinstance(p.statement, tree.Assign))
-            )
-            for name, placed in by_name.items()
-        }
+        uses = {name: inputs(name) for name in by_name}
         while more := {name for name in self.order if uses[name] & varying} - varying:
             varying |= more
         return varying
@@ -110,14 +109,15 @@ class Builder:
             case tree.Index():
                 return references.axes(scope, node)[0]
             case tree.Call(function) if function in macros.FUNCTIONS:
+                if function == "inprod":
+                    arrays.require_inner_product(scope, node)
                 return scope.shape(self._expanded(node))
             case tree.Call(function) if function in functions.OF_DISTRIBUTIONS:
                 return probabilities.shape(scope, node)
             case tree.Call(_, arguments):
-                whole = functions.array_function(node)
-                return (
-                    whole.shape(scope, node) if whole else broadcast_shapes(scope, node, arguments)
-                )
+                if whole := functions.array_function(node):
+                    return whole.shape(scope, node)
+                return broadcast_shapes(scope, node, arguments)
         return ()
 
     def value(self, scope: Scope, node: tree.Expression, position: Position) -> Value:

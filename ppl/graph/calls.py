@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ppl import distributions
 from ppl.distributions import DISTRIBUTIONS, ArrayForm, ScalarForm
 from ppl.errors import ModelError, suggest
+from ppl.graph import foreign
 from ppl.syntax import tree
 
 WRAPPERS = {
@@ -22,6 +23,7 @@ class Applied:
 
     form: ScalarForm | ArrayForm
     arguments: tuple[tree.Expression, ...]
+    inner: Applied | None = None  # what a wrapper wraps
 
 
 def resolve(call: tree.Expression) -> Applied:
@@ -31,7 +33,8 @@ def resolve(call: tree.Expression) -> Applied:
         return _wrapped(call)
     if call.function not in DISTRIBUTIONS:
         listed = "docs/distributions.md lists them; a formula is defined with '=', not '~'"
-        fix = suggest(call.function, [*DISTRIBUTIONS, *WRAPPERS], listed)
+        guess = suggest(call.function, [*DISTRIBUTIONS, "Truncated", "Censored"], listed)
+        fix = foreign.DISTRIBUTIONS.advice(call.function) or guess
         raise ModelError(f"there is no distribution '{call.function}'", call.span, fix)
     distribution = DISTRIBUTIONS[call.function]
     given = _match(call, distribution.parameters, distribution.spellings)
@@ -58,7 +61,8 @@ def _match(
         parameter = spellings.get(keyword, keyword)
         if parameter not in parameters:
             names = [*parameters, *spellings]
-            fix = suggest(keyword, names, f"its parameters are {', '.join(names)}")
+            others = "".join(f"; {new}= may replace {old}" for new, old in spellings.items())
+            fix = foreign.KEYWORDS.advice(keyword) or suggest(keyword, names, usage + others)
             raise ModelError(f"{call.function} has no parameter '{keyword}'", value.span, fix)
         if parameter in given:
             cause = f"{call.function} is given both '{given[parameter][0]}' and '{keyword}'"
@@ -80,6 +84,7 @@ def _wrapped(call: tree.Call) -> Applied:
     needs_cdf = divides or call.function == "Censored"
     if not isinstance(inner.form, ScalarForm) or (needs_cdf and inner.form.log_cdf is None):
         cause = f"{inner.form.name} cannot be bounded, as it is not a scalar with a CDF"
-        raise ModelError(cause, call.span)
+        fix = "give unwanted categories a weight of 0, or observe a 1 from Bernoulli(condition)"
+        raise ModelError(cause, call.span, fix)
     form = WRAPPERS[call.function](inner.form, "lower" in given, "upper" in given)
-    return Applied(form, (*inner.arguments, *ends))
+    return Applied(form, (*inner.arguments, *ends), inner)

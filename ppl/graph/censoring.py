@@ -82,9 +82,8 @@ class Censoring:
             if sides[1]:
                 ends["upper"] = self._leaf(part, "upper", upper[units])
             arguments, texts = (*part.arguments, *ends.values()), (*part.texts, *ends)
-            cut = replace(
-                part, form=constrained(draw.form, *sides), arguments=arguments, texts=texts
-            )
+            form = constrained(draw.form, *sides)
+            cut = replace(part, form=form, arguments=arguments, texts=texts)
             yield cut, truncated(draw.form, *sides)
 
     def _leaf(self, draw: ScalarDraw, label: str, cells: Array) -> Expr:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,9 @@ from ppl.graph.scope import Scope, Value, spell
 from ppl.graph.table import Column, Pick, Read, Table, reads
 from ppl.graph.variables import Site
 from ppl.syntax import tree
+
+_FRACTIONAL = ("Poisson", "Binomial")
+_FRACTIONS_FIX = "give counts, not rates; a WinBUGS model may have fractions, with --dialect bugs"
 
 
 @dataclass(frozen=True)
@@ -56,25 +59,32 @@ class Nodes:
 
 
 def add_scalars(nodes: Nodes, instances: Scope, site: Site, call: tree.Call) -> None:
-    cells = instances.builder.cells
-    for argument in calls.resolve(call).arguments:
+    cells, applied = instances.builder.cells, calls.resolve(call)
+    for argument in applied.arguments:
         references.require_fit(instances, argument, site.statement.target, site.shape)
     if call.function == "LogLikelihood":
         cells.fix(site.cells[~cells.known[site.cells]], np.asarray(0.0))
+    unconstrained = applied.inner if call.function == "Constrained" else None
     for elements in classes(cells.known[site.cells]):
-        scope, observed = (
-            instances.take(site.instance[elements]),
-            cells.known[site.cells[elements[0]]],
-        )
-        if observed:  # BUGS ignores the constraints on an observation.
-            written = call.arguments[0] if call.function == "Constrained" else call
-            _add_elements(nodes, scope, site, elements, calls.resolve(written))
+        scope = instances.take(site.instance[elements])
+        if cells.known[site.cells[elements[0]]]:  # BUGS ignores the constraints on an observation.
+            written = _for_observations(scope, unconstrained or applied, site.cells[elements])
+            _add_elements(nodes, scope, site, elements, written)
         elif call.function in macros.OBSERVABLE:
-            _add_formula(scope, site, elements, calls.resolve(call))
+            _add_formula(scope, site, elements, applied)
         else:
-            _add_elements(nodes, scope, site, elements, calls.resolve(call))
-            if call.function == "Constrained":
-                _note_truncation(nodes, call)
+            _add_elements(nodes, scope, site, elements, applied)
+            if unconstrained:
+                _note_truncation(nodes, applied, unconstrained)
+
+
+def _for_observations(scope: Scope, applied: calls.Applied, cells: Array) -> calls.Applied:
+    """WinBUGS gives a fractional count the likelihood that the formula for whole ones has there."""
+    builder = scope.builder
+    allowed = builder.reading.has_fractional_counts and applied.form.name in _FRACTIONAL
+    if allowed and not applied.inner and (builder.cells.values[cells] % 1).any():
+        return replace(applied, form=replace(applied.form, discrete=False))
+    return applied
 
 
 def _fitted(site: Site, elements: Array, node: tree.Expression, scope: Scope, rows: Array) -> Value:
@@ -102,9 +112,8 @@ def _add_elements(
         )
 
     for scope, rows, arguments in whole.pieces(build):
-        for symbol, node, argument in zip(
-            form.parameters.values(), applied.arguments, arguments, strict=True
-        ):
+        symbols = form.parameters.values()
+        for symbol, node, argument in zip(symbols, applied.arguments, arguments, strict=True):
             require_numbers(scope, node, argument, finite=bool(symbol.is_finite))
         own, table, label = site.cells[elements[rows]], scope.table, statement.target.span.text
         observed = cells.known[own[0]]
@@ -129,18 +138,17 @@ def require_numbers(scope: Scope, node: tree.Expression, value: Expr, finite: bo
     numbers = scope.table.evaluate(value)
     if (wrong := ~np.isfinite(numbers) if finite else np.isnan(numbers)).any():
         row = int(np.argmax(wrong))
-        text = spell(
-            value.label if isinstance(value, Column) else node.span.text, scope.counters, row
-        )
+        written = value.label if isinstance(value, Column) else node.span.text
+        text = spell(written, scope.counters, row)
         fault = "not a number" if np.isnan(at(numbers, row)) else "infinite"
         fix = "look for a division by 0, an overflow, or a log or root of a negative number"
         raise scope.error(node, f"'{text}' is {fault}", row, fix)
 
 
-def _note_truncation(nodes: Nodes, call: tree.Call) -> None:
-    form, inner = calls.resolve(call).form, calls.resolve(call.arguments[0]).form
+def _note_truncation(nodes: Nodes, applied: calls.Applied, unconstrained: calls.Applied) -> None:
+    form, inner = applied.form, unconstrained.form
     assert isinstance(form, ScalarForm) and isinstance(inner, ScalarForm)
-    if form is not inner and has_tails(inner):
+    if has_tails(inner):
         sides = (f"constrained_{side}" in form.parameters for side in ("lower", "upper"))
         nodes.truncations[form] = truncated(inner, *sides)
 
@@ -172,7 +180,8 @@ def support_checks(
         Check(LessEqual(x, upper), "", x, *_beyond(form, "upper")),
     ]
     if observed and form.discrete:
-        checks.append(Check(IsInteger(x), "", x, f"must be a whole number for {form.name}"))
+        fix = _FRACTIONS_FIX if form.name in _FRACTIONAL else None
+        checks.append(Check(IsInteger(x), "", x, f"must be a whole number for {form.name}", fix))
     return tuple(checks)
 
 
@@ -194,7 +203,8 @@ def _beyond(form: ScalarForm | ArrayForm, side: str) -> tuple[str, str | None]:
         return f"is {where} its censoring bound, or the support of {form.name}", fix
     if f"truncated_{side}" in form.parameters:
         return f"is {where} its truncation bound, or the support of {form.name}", None
-    return complaint + f", which {verb} at {end}" * end.isdecimal(), None
+    from_one = "add 1 to codes that start at 0" if (side, end) == ("lower", "1") else None
+    return complaint + f", which {verb} at {end}" * end.isdecimal(), from_one
 
 
 def factor_of(draw: ScalarDraw) -> Factor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 import sympy
@@ -11,7 +11,7 @@ from sympy import Expr
 from ppl import algebra
 from ppl.distributions import DISTRIBUTIONS
 from ppl.errors import ModelError, suggest
-from ppl.graph import macros, probabilities
+from ppl.graph import foreign, macros, probabilities
 from ppl.graph.arrays import ARRAY_FUNCTIONS, ArrayFunction
 from ppl.graph.rows import Array
 from ppl.syntax import tree
@@ -22,21 +22,8 @@ ELEMENTWISE = algebra.ELEMENTWISE | {
     "softplus": algebra.Elementwise(1, 1, algebra.Softplus),
 }
 OF_DISTRIBUTIONS = probabilities.NAMES
-# What other languages' functions are here.
-_FOREIGN = {
-    "eye": "identity(n)",
-    "diag": "identity(n), v * identity(n) for a diagonal matrix, or diagonal(M)",
-    "cumsum": "a recursion: s[1] = x[1]; for t in 2:N { s[t] = s[t-1] + x[t] }",
-    "zeros": "rep(0, n)",
-    "ones": "rep(1, n)",
-    "pow": "a^b",
-    "dot": "a @ b",
-    "sigmoid": "ilogit(x)",
-    "expit": "ilogit(x)",
-    "inv_logit": "ilogit(x)",
-    "len": "length(x)",
-    "var": "sd(x)^2",
-}
+_REDUCTIONS = ("sum", "prod", "mean", "sd", "min", "max", "softmax", "logsumexp", "cumsum")
+_ALONG_AN_AXIS = "it takes all of one array; for each row, write {}(X[i, :]) in a loop"
 
 
 def array_function(node: tree.Call) -> ArrayFunction | None:
@@ -55,14 +42,15 @@ def check_call(node: tree.Call) -> None:
     if counts is None:
         every = [*ELEMENTWISE, *ARRAY_FUNCTIONS, *macros.FUNCTIONS]
         listed = "docs/language.md lists them; an array is indexed with square brackets"
-        fix = f"write {_FOREIGN[name]}" if name in _FOREIGN else suggest(name, every, listed)
+        fix = foreign.FUNCTIONS.advice(name) or suggest(name, every, listed)
         raise ModelError(f"there is no function '{name}'", node.span, fix)
     least, most = counts
+    fix = _ALONG_AN_AXIS.format(name) if name in _REDUCTIONS else None
     if node.keywords:
-        raise ModelError(f"'{name}' takes no named arguments", node.keywords[0][1].span)
+        raise ModelError(f"'{name}' takes no named arguments", node.keywords[0][1].span, fix)
     if count < least or (most is not None and count > most):
         wanted = f"{'at least ' if most is None else ''}{least} argument{'s' * (least != 1)}"
-        raise ModelError(f"'{name}' takes {wanted}, not {count}", node.span)
+        raise ModelError(f"'{name}' takes {wanted}, not {count}", node.span, fix)
 
 
 def _argument_counts(node: tree.Call) -> tuple[int, int | None] | None:
@@ -83,11 +71,8 @@ def _template(function: str, count: int) -> tuple[tuple[Expr, ...], Expr]:
 def compute(function: str, values: list[Array]) -> Array:
     """An element-wise function of numbers. A zero factor wins over an infinite one."""
     operands, expression = _template(function, len(values))
-    result = np.asarray(
-        algebra.evaluate(expression, dict(zip(operands, values, strict=True)).get), float
-    )
+    result = algebra.evaluate(expression, dict(zip(operands, values, strict=True)).get)
     if function == "*" and np.isnan(result).any():
-        result = np.where(
-            np.any(np.broadcast_arrays(*(v == 0 for v in values)), axis=0), 0.0, result
-        )
+        has_zero = reduce(np.logical_or, (value == 0 for value in values))
+        return np.where(has_zero, 0.0, result)
     return result

@@ -12,9 +12,10 @@ from scipy.sparse import csr_array
 from sympy import Expr
 
 from ppl.data import Dataset
+from ppl.distributions.spaces import CORRELATION, SIMPLEX, ZERO_SUM
 from ppl.errors import Error, ModelError
 from ppl.graph.arrows import Arrows, boolean_matrix
-from ppl.graph.definitions import Check, Definition, Draw, Factor
+from ppl.graph.definitions import ArrayDraw, Check, Definition, Draw, Factor
 from ppl.graph.guards import Guard
 from ppl.graph.ranges import Ranges
 from ppl.graph.rows import Array, at
@@ -81,6 +82,23 @@ class Graph:
         return self.drawn & self.known
 
     @cached_property
+    def implied(self) -> Array:
+        """A mask of the unknowns that cannot vary.
+
+        Each is all that is left of a fixed total, or lies on the diagonal of a correlation matrix.
+        """
+        implied = np.zeros(self.size, bool)
+        for draw in self.draws:
+            if not isinstance(draw, ArrayDraw):
+                continue
+            unknown = self.unknown[draw.outputs]
+            if draw.form.space in (SIMPLEX, ZERO_SUM):
+                implied[draw.outputs] = unknown & (unknown.sum(axis=1, keepdims=True) == 1)
+            elif draw.form.space is CORRELATION:
+                implied[draw.outputs] = unknown & np.eye(draw.side, dtype=bool).ravel()
+        return implied
+
+    @cached_property
     def active_factors(self) -> list[Factor]:
         """The terms that steps see: those of active nodes that depend on some unknown."""
         varying = (factor for factor in self.factors if any(map(reads, factor.expressions)))
@@ -95,6 +113,8 @@ class Graph:
     @cached_property
     def live(self) -> Array:
         """The computed cells that steps keep up to date, because an active factor reads them."""
+        if not self.computed:
+            return np.zeros(self.size, bool)
         factors = [*self.active_factors, *self.conditionals]
         read = cells_read(link for factor in factors for link in factor.links)
         return self.needed_for(read)
@@ -159,11 +179,9 @@ class Graph:
             shown = node if value is None else f"{node} = {value:g}"
             return check.refusal(shown, factor.span, kind)
         shown = "" if value is None else f" is {value:g}, but"
-        inputs = self.inputs_of(
-            factor, row, check.holds if check.value is None else check.value, state
-        )
-        if isinstance(check.holds, Column):  # The data settled it, and its parts are gone.
-            inputs = ""
+        blamed = check.holds if check.value is None else check.value
+        settled = isinstance(check.holds, Column)  # by the data, so that its parts are gone
+        inputs = "" if settled else self.inputs_of(factor, row, blamed, state)
         cause = f"for {node}, {check.subject}{shown} {check.complaint}"
         return kind(cause, factor.span, f"here {inputs}" if inputs else check.fix)
 

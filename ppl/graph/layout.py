@@ -5,14 +5,15 @@ Sizes and loop bounds may depend on other definitions, so a variable is laid out
 
 from __future__ import annotations
 
+import warnings
 from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppl.distributions import SIMPLEX, ArrayForm
-from ppl.errors import DataError, ModelError, suggest
-from ppl.graph import calls, references
+from ppl.errors import DataError, ModelError, Notice, suggest
+from ppl.graph import calls, foreign, references
 from ppl.graph.limits import require_room
 from ppl.graph.rows import ONE, Array, Shape, at, full
 from ppl.graph.scope import Scope, broadcast_shapes, describe
@@ -42,18 +43,15 @@ class Layout:
         return self.variables.get(name)
 
     def data(self, name: str, node: tree.Expression) -> Array:
-        dataset = self.builder.data
-        if name in dataset.faults:
-            raise dataset.faults[name]
-        if name in dataset.arrays:
-            return dataset.arrays[name]
+        if (given := self._given(name)) is not None:
+            return given
         place = self.builder.place(node)
         if name in self.statements:
-            cause = (
-                f"the size of '{name}' cannot be worked out: its loops are empty or depend on it"
-            )
+            why = "its loops are empty or depend on it"
+            cause = f"the size of '{name}' cannot be worked out: {why}"
             raise ModelError(cause, place, "give its target explicit ranges, as in 'x[1:N]'")
-        fix = suggest(name, [*self.statements, *dataset.arrays], "define it, or give it as data")
+        otherwise = foreign.NAMES.advice(name) or "define it, or give it as data"
+        fix = suggest(name, [*self.statements, *self.builder.data.arrays], otherwise)
         raise ModelError(f"'{name}' is not defined", place, fix)
 
     def shape(self, name: str, node: tree.Expression) -> tuple[int, ...]:
@@ -67,9 +65,14 @@ class Layout:
             return ()  # A name in a cycle is taken for a number; its statement is checked later.
         return self.data(name, node).shape
 
+    def _given(self, name: str) -> Array | None:
+        if name in self.builder.data.faults:
+            raise self.builder.data.faults[name]
+        return self.builder.data.arrays.get(name)
+
     def _given_shape(self, name: str) -> tuple[int, ...] | None:
-        if name in self.builder.data.arrays or name in self.builder.data.faults:
-            return self.data(name, None).shape  # type: ignore[arg-type]
+        if (given := self._given(name)) is not None:
+            return given.shape
         if name in self._declared:
             sizes = self._declared[name].shape
             return tuple(max(0, int(self.root.whole_numbers(size, "a size"))) for size in sizes)
@@ -82,6 +85,8 @@ class Layout:
                 shape = scope.shape(loop.values)
                 if len(shape) > 1:
                     raise scope.error(loop.values, f"a loop cannot run over {describe(shape)}")
+                if not shape and self.builder.reading.warns_of_single_passes:
+                    _warn_of_single_pass(loop)
                 inner, _, position = scope.expand(shape, loop.values)
                 if inner.rows:
                     values = inner.whole_numbers(loop.values, "a loop's range", position)
@@ -111,16 +116,14 @@ class Layout:
         require_room(prod(given), f"'{name}'", place)
         cells = self.builder.cells.allocate(prod(given), place)
         undefined = np.full(len(cells), -1, np.int32)
-        variable = Variable(
-            name, given, self.builder.cells.size - len(cells), [], undefined, undefined.copy()
-        )
+        start = self.builder.cells.size - len(cells)
+        variable = Variable(name, given, start, [], undefined, undefined.copy())
         if name in self.builder.data.arrays:
             values = self.builder.data.arrays[name].reshape(-1)
             self.builder.cells.fix(cells[~np.isnan(values)], values[~np.isnan(values)])
             self.builder.cells.veiled[cells] = name in self.builder.opaque
-        for site, indexes in sorted(
-            located, key=lambda pair: isinstance(pair[0].statement, tree.Draw)
-        ):
+        formulas_first = sorted(located, key=lambda pair: isinstance(pair[0].statement, tree.Draw))
+        for site, indexes in formulas_first:
             self._claim(variable, site, indexes)
         self.builder.cells.veiled[cells[variable.site < 0]] = False
         return variable
@@ -134,9 +137,8 @@ class Layout:
         if isinstance(target, tree.Index):
             indexes = target.indexes
         else:
-            indexes = (whole,) * len(
-                given if given is not None else self._right_shape(scope, placed)
-            )
+            axes = given if given is not None else self._right_shape(scope, placed)
+            indexes = (whole,) * len(axes)
         if given is not None and len(given) != len(indexes) and prod(given) != 1:
             raise DataError(
                 f"'{target.name}' is {describe(tuple(map(np.asarray, given)))} in the data,"
@@ -198,9 +200,8 @@ class Layout:
             return broadcast_shapes(scope, placed.right, applied.arguments)
         batch: Shape = ()
         own: Shape = ()
-        for (parameter, rank), argument in zip(
-            form.parameters.items(), applied.arguments, strict=True
-        ):
+        pairs = zip(form.parameters.items(), applied.arguments, strict=True)
+        for (parameter, rank), argument in pairs:
             shape = scope.shape(argument)
             batch = max(batch, shape[: max(0, len(shape) - rank)], key=len)
             if parameter in form.sized and shape:
@@ -228,18 +229,13 @@ class Layout:
         variable.site[flat], variable.element[flat] = len(variable.sites), elements
         variable.sites.append(site)
         if (repeated := variable.element[flat] != elements).any():
-            row = int(np.argmax(repeated))
-            cause = (
-                f"{variable.element_name(flat[row])} is defined more than once by this statement"
-            )
-            raise scope.error(target, cause, help="index the target by the counter of every loop")
+            raise _repeated(scope, target, variable.element_name(flat[np.argmax(repeated)]))
         if isinstance(site.statement, tree.Assign) and (clash := cells.known[site.cells]).any():
             element = variable.element_name(flat[np.argmax(clash)])
-            raise DataError(
-                f"{element} is defined here and also given as data",
-                target.span,
-                "remove it from the data, or use '~' if it is observed",
-            )
+            fix = "remove it from the data, or use '~' if it is observed"
+            if "~" in site.statement.span.text:
+                fix = "an observation cannot stand in a link function: transform the data instead"
+            raise DataError(f"{element} is defined here and also given as data", target.span, fix)
 
     def _overlap(
         self, scope: Scope, variable: Variable, site: Site, other: Site, flat: int, row: int
@@ -255,6 +251,23 @@ class Layout:
             self.builder.define(other)
             return
         raise _defined_twice(variable.element_name(flat), other, site)
+
+
+def _warn_of_single_pass(loop: tree.Loop) -> None:
+    text = loop.values.span.text
+    message = (
+        f"{loop.values.span}: '{text}' is one number, so this loop runs once: "
+        f"write 1:{text} to count up to it, or [{text}] if one pass is meant"
+    )
+    warnings.warn(message, Notice, stacklevel=1)
+
+
+def _repeated(scope: Scope, target: tree.Target, element: str) -> ModelError:
+    fix = "index the target by the counter of every loop"
+    for index in tree.parts(target):
+        if isinstance(index, tree.Name | tree.Index) and index.name not in scope.counters:
+            fix = f"define each element once, over the range 1:max({index.name})"
+    return scope.error(target, f"{element} is defined more than once by this statement", help=fix)
 
 
 def _defined_twice(name: str, *sites: Site) -> ModelError:

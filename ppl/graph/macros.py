@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from ppl.distributions import ArrayForm, ScalarForm
 from ppl.syntax import parse_expression, tree
+from ppl.syntax.tree import transform
 
 _SOURCE = "<built in>"
 _SEGMENT = "(xs[2:length(xs)] - xs[1:length(xs) - 1])"
@@ -17,6 +17,7 @@ FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "mean": (("v",), "sum(v) / length(v)"),
     "sd": (("v",), "sqrt(sum((v - mean(v))^2) / (length(v) - 1))"),
     "softmax": (("v",), "exp(v - max(v)) / sum(exp(v - max(v)))"),
+    "logsumexp": (("v",), "max(v) + log(sum(exp(v - max(v))))"),
     "equals": (("a", "b"), f"abs(a - b) < {16 * 2.0**-52!r}"),
     "inprod": (("a", "b"), "sum(a * b)"),
     "identity": (("n",), "transpose(transpose(1:n)) == transpose(1:n)"),
@@ -69,27 +70,6 @@ def operand(text: str, looser: str = "-+<>=") -> str:
     while count:
         outer, count = re.subn(r"[(\[][^][()]*[)\]]", "_", outer)
     return f"({text})" if set(outer) & set(looser) or re.search(r"\b(and|or|not) ", outer) else text
-
-
-def transform(
-    node: tree.Expression, rule: Callable[[tree.Expression], tree.Expression | None]
-) -> tree.Expression:
-    """Replace the outermost nodes for which `rule` gives something. Unchanged nodes are shared."""
-    new = rule(node)
-    if new is not None:
-        return new
-    old = tree.parts(node)
-    parts = [transform(part, rule) for part in old]
-    if all(a is b for a, b in zip(old, parts, strict=True)):
-        return node
-    match node:
-        case tree.Range(first, last):
-            return replace(node, first=first and parts[0], last=last and parts[-1])
-        case tree.Call(_, arguments, _, keywords):
-            named = tuple(zip((name for name, _ in keywords), parts[len(arguments) :], strict=True))
-            return replace(node, arguments=tuple(parts[: len(arguments)]), keywords=named)
-    assert isinstance(node, tree.Index)
-    return replace(node, indexes=tuple(parts))
 
 
 @cache

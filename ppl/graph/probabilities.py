@@ -13,6 +13,7 @@ from ppl import distributions, jit
 from ppl.algebra import And, Floor, IfElse, IsInteger, Less, LessEqual, declare
 from ppl.distributions import ArrayForm, ScalarForm
 from ppl.graph import calls, macros
+from ppl.graph.array_arguments import fit, leading_axes
 from ppl.graph.rows import Array, Position, Shape
 from ppl.graph.scope import Scope, Value, broadcast_shapes
 from ppl.graph.table import reads
@@ -92,40 +93,42 @@ NAMES = tuple(_FORMULAS)
 
 
 def shape(scope: Scope, node: tree.Call) -> Shape:
-    applied = calls.resolve(node.arguments[0])
-    if isinstance(applied.form, ArrayForm):
-        return ()
-    return broadcast_shapes(scope, node, [*applied.arguments, node.arguments[1]])
+    distribution, x = node.arguments
+    applied = calls.resolve(distribution)
+    form, operands = applied.form, (*applied.arguments, x)
+    if isinstance(form, ScalarForm):
+        return broadcast_shapes(scope, node, operands)
+    pairs = zip(operands, (*form.parameters.values(), form.rank), strict=True)
+    return max((leading_axes(scope, operand, rank) for operand, rank in pairs), key=len)
 
 
 def value(scope: Scope, node: tree.Call, position: Position) -> Value:
     distribution, x = node.arguments
     applied = calls.resolve(distribution)
     form = applied.form
-    if isinstance(form, ArrayForm) and node.function == "logpdf":
-        bound = macros.bindings(form, applied.arguments, x)
-        return scope.value(macros.instantiate(_array_log_density(form), bound))
-    if isinstance(form, ArrayForm) and (node.function, form.name) == ("cdf", "Categorical"):
-        bound = macros.bindings(form, applied.arguments, x)
-        return scope.value(macros.instantiate(_CATEGORICAL_CDF, bound))
-    formula = _FORMULAS[node.function](form) if isinstance(form, ScalarForm) else None
-    if formula is None or isinstance(form, ArrayForm):
-        raise scope.error(node, f"{form.name} has no {node.function}")
-    formula = IfElse(And(1, *(each.holds for each in form.requirements)), formula, sympy.nan)
-    operands = [
-        scope.symbolic(part, scope.broadcast(part, position)) for part in (*applied.arguments, x)
-    ]
-    symbols = [*form.parameters.values(), form.x, _POINT]
-    result = formula.xreplace(dict(zip(symbols, [*operands, operands[-1]], strict=True)))
-    return result if reads(result) else scope.table.evaluate(result)
+    if isinstance(form, ArrayForm):
+        if text := _array_formula(node.function, form):
+            inner, x, arguments, _ = fit(scope, form, x, applied.arguments, node, position)
+            return inner.value(macros.instantiate(text, macros.bindings(form, arguments, x)))
+    elif (formula := _FORMULAS[node.function](form)) is not None:
+        formula = IfElse(And(1, *(each.holds for each in form.requirements)), formula, sympy.nan)
+        parts = (*applied.arguments, x)
+        operands = [scope.symbolic(part, scope.broadcast(part, position)) for part in parts]
+        symbols = [*form.parameters.values(), form.x, _POINT]
+        result = formula.xreplace(dict(zip(symbols, [*operands, operands[-1]], strict=True)))
+        return result if reads(result) else scope.table.evaluate(result)
+    raise scope.error(node, f"{form.name} has no {node.function}")
 
 
-def _array_log_density(form: ArrayForm) -> str:
-    """The text of a formula, which is -inf outside the support and at invalid parameters."""
+def _array_formula(function: str, form: ArrayForm) -> str | None:
+    """A log density is -inf outside the support, and at invalid parameters."""
+    if function != "logpdf":
+        return _CATEGORICAL_CDF if (function, form.name) == ("cdf", "Categorical") else None
     conditions = [requirement.holds for requirement in form.requirements]
-    conditions += [f"x >= {form.lower}"] * bool(form.lower) + [f"x <= {form.upper}"] * bool(
-        form.upper
-    )
+    conditions += [
+        f"x {sign} {end}" for sign, end in ((">=", form.lower), ("<=", form.upper)) if end
+    ]
     conditions += ["is_integer(x)"] * form.discrete
     valid = " and ".join(f"min({condition})" for condition in conditions)
-    return f"ifelse({valid}, {' + '.join(f'sum({term})' for term in form.terms)}, log(0))"
+    total = " + ".join(f"sum({term})" for term in form.terms)
+    return f"ifelse({valid}, {total}, log(0))"

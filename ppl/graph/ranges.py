@@ -6,7 +6,8 @@ Signs let logarithms split, which conjugacy rests on, and a check that always ho
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import sympy
@@ -54,10 +55,8 @@ class Ranges:
         self, supports: Sequence[Support], computed: Sequence[Definition]
     ) -> Iterator[tuple[Array, Array, Array]]:
         for support in supports:
-            low, high = (
-                self.of(support.table, support.lower)[0],
-                self.of(support.table, support.upper)[1],
-            )
+            low, _ = self.of(support.table, support.lower)
+            _, high = self.of(support.table, support.upper)
             yield support.cells[:, 0], low, high
         for definition in computed:
             cells = definition.outputs[:, 0]
@@ -73,11 +72,8 @@ class Ranges:
                         yield cells, low, high
                 case Application(routine=routine):
                     self.whole[definition.outputs] = routine.integer
-                    yield (
-                        definition.outputs.ravel(),
-                        np.asarray(routine.low),
-                        np.asarray(routine.high),
-                    )
+                    low, high = np.asarray(routine.low), np.asarray(routine.high)
+                    yield definition.outputs.ravel(), low, high
 
     def of(self, table: Table, expression: Expr) -> tuple[Array, Array]:
         return table.bounds(expression, self.low, self.high)
@@ -91,9 +87,8 @@ class Ranges:
         entries = table.options.get(leaf, table.columns[leaf])
         if isinstance(leaf, Read):
             low = self.low[entries]
-            facts = signs(
-                low, self.whole[entries].all(), not (self.open[entries] | (low > 0)).all()
-            )
+            may_be_zero = not (self.open[entries] | (low > 0)).all()
+            facts = signs(low, self.whole[entries].all(), may_be_zero)
         else:
             finite = np.isfinite(entries).all()
             whole = finite and (entries == np.round(entries)).all()
@@ -149,13 +144,14 @@ def specialise(factor: Factor) -> Iterator[Factor]:
         return
     truths = full(compact(factor.table.evaluate(condition) != 0), len(factor))
     for rows in classes(truths):
-        settled = {condition: sympy.Integer(int(truths[rows[0]]))}
+        chosen = partial(_with_branch, condition, bool(truths[rows[0]]))
+        yield from specialise(factor.mapped(chosen).take(rows))
 
-        def rule(node: Expr, settled: dict[Expr, Expr] = settled) -> Expr | None:
-            if isinstance(node, algebra.IfElse) and node.args[0] in settled:
-                return rewrite(node.args[1 if settled[node.args[0]] else 2], rule)
-            return None
 
-        checks = tuple(replace(check, holds=rewrite(check.holds, rule)) for check in factor.checks)
-        part = replace(factor, density=rewrite(factor.density, rule), checks=checks)
-        yield from specialise(part.take(rows))
+def _with_branch(condition: Expr, holds: bool, expression: Expr) -> Expr:
+    def rule(node: Expr) -> Expr | None:
+        if isinstance(node, algebra.IfElse) and node.args[0] == condition:
+            return rewrite(node.args[1 if holds else 2], rule)
+        return None
+
+    return rewrite(expression, rule)

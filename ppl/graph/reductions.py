@@ -13,7 +13,7 @@ import numpy as np
 from sympy import Expr
 
 from ppl.algebra import IfElse
-from ppl.graph import macros, references
+from ppl.graph import references
 from ppl.graph import rows as rowwise
 from ppl.graph.choices import Choice, choice, choose
 from ppl.graph.definitions import Reduction
@@ -76,6 +76,8 @@ def _matrices(scope: Scope, node: tree.Call) -> tuple[Shape, Shape]:
         row = int(np.argmax(left[-1] != right[0]))
         fix = "the last axis on the left and the first on the right must have one length"
         for operand, length in zip(node.arguments, (right[0], left[-1]), strict=True):
+            if isinstance(operand, tree.Index):
+                references.extents(scope, operand)  # Too few indexes are the likelier fault.
             if isinstance(operand, tree.Name) and not scope.shape(operand):
                 fix = f"to make it a vector, define it as '{operand.name}[1:{at(length, row)}]'"
         first, second = (describe(scope.shape(operand), row) for operand in node.arguments)
@@ -132,9 +134,11 @@ def _for_each_option(
     scope: Scope, node: tree.Call, position: Position, index: tree.Expression, unknown: Choice
 ) -> Value:
     counter, text = tree.Name(f"#{len(scope.counters)}", index.span), show(index)
-    general = macros.transform(
-        node, lambda n: counter if type(n) is type(index) and show(n) == text else None
-    )
+
+    def counted(part: tree.Expression) -> tree.Expression | None:
+        return counter if type(part) is type(index) and show(part) == text else None
+
+    general = tree.transform(node, counted)
 
     def build(inner: Scope, places: Position) -> Value:
         return inner.counting({counter.name: places[0] + 1}).value(general, places[1:])

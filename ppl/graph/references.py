@@ -27,6 +27,7 @@ from ppl.syntax import tree
 
 _MOST_DEFINERS = 6  # an array in more pieces than this is read from the state
 _MOST_SPLITS = 3
+_TESTS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
 Place = Array | Choice
 
@@ -35,9 +36,8 @@ def range_ends(scope: Scope, node: tree.Range, extent: Array | None) -> tuple[Ar
     """A range's first value and its length. `extent` is the length of the axis that it indexes."""
     if (node, "ends") not in scope.memory:
         ends = {"the start of a range": node.first, "the end of a range": node.last}
-        scope.memory[node, "ends"] = [
-            end and scope.whole_numbers(end, k) for k, end in ends.items()
-        ]
+        numbers = [end and scope.whole_numbers(end, what) for what, end in ends.items()]
+        scope.memory[node, "ends"] = numbers
     first, last = scope.memory[node, "ends"]
     first, extent = ONE if first is None else first, extent if last is None else last
     if extent is None:
@@ -133,10 +133,9 @@ def _element(
     fixed = tuple(place for place in places if not isinstance(place, Choice))
     if len(fixed) == len(places):
         return build(scope, fixed)
-    if isinstance(array, tree.Index) or (
-        isinstance(array, tree.Call) and array.function == "element"
-    ):
-        return indexed_value(scope, array, places)
+    match array:
+        case tree.Index() | tree.Call("element"):
+            return indexed_value(scope, array, places)
     return choose(scope, node, places, build, array)
 
 
@@ -163,9 +162,19 @@ def require_within(
         raise scope.gap(index, f"{found} of '{array}' is not a whole number", wrong)
     fix = f"'{array}' has {limit} elements along this axis: check the data and the loop's bounds"
     if value < 1:
-        coded = isinstance(index, tree.Name | tree.Index) and index.name not in scope.counters
-        fix = "indexes start at 1" + ": add 1 to codes that start at 0" * coded
+        fix = "indexes start at 1" + _below_one(scope, index, value)
+    elif limit == 1 and array not in scope.builder.data.arrays:
+        fix = f"'{array}' has one element: give its size where it is defined, as in '{array}[1:K]'"
     raise scope.gap(index, f"{found} is outside the range 1..{limit:g} of '{array}'", wrong, fix)
+
+
+def _below_one(scope: Scope, index: tree.Expression, value: float) -> str:
+    """What was probably meant by an index below 1."""
+    if isinstance(index, tree.Name | tree.Index) and index.name not in scope.counters:
+        return ": add 1 to codes that start at 0"
+    if isinstance(index, tree.Call) and index.function in _TESTS:
+        return ", and a test is no mask: multiply by it, as in sum(x * (g == 1))"
+    return ", and do not count from the end: the last is x[length(x)]" * (value < 0)
 
 
 def in_array(scope: Scope, node: tree.Expression, position: Position) -> Position:
@@ -226,6 +235,10 @@ def _require_defined(
     else:
         cause = f"{element} is used but never defined"
         fix = "check the indexes and the loops' bounds"
+        variable = scope.builder.layout.variable(name)
+        if variable and np.flatnonzero(variable.site >= 0).tolist() == [variable.size - 1]:
+            target = variable.sites[0].statement.target.span.text
+            fix = f"'{target}' defines that one element, not a size: write a range, as in '1:N'"
     raise scope.gap(node, cause, gaps, fix)
 
 
@@ -257,9 +270,8 @@ def _write_out(scope: Scope, site: Site, elements: Array) -> Value:
         instance = np.asarray(site.instance[elements])
         counters = {name: at(values, instance) for name, values in site.counters.items()}
         scope.builder.note_depth(site.depth + 1)
-        memory[key] = assigned_value(
-            replace(scope, counters=counters), site, each_at(site.position, elements)
-        )
+        inner = replace(scope, counters=counters)
+        memory[key] = assigned_value(inner, site, each_at(site.position, elements))
     return memory[key]
 
 

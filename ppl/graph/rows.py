@@ -86,9 +86,8 @@ def distinct(keys: Iterable[Array], rows: int) -> tuple[Array, Array]:
         if (key[1:] > key[:-1]).all():
             return np.arange(rows), np.arange(rows)
         levels, codes = np.unique(key, return_inverse=True)
-        _, first, group = np.unique(
-            group * len(levels) + codes, return_index=True, return_inverse=True
-        )
+        refined = group * len(levels) + codes
+        _, first, group = np.unique(refined, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return first[order], np.argsort(order)[group]
 

@@ -144,9 +144,8 @@ class Scope:
         """A value that the data must settle, such as a loop's bound."""
 
         def build(scope: Scope, rows: Array) -> Value:
-            value = (
-                scope.value(node, each_at(position, rows)) if position else scope.scalar(node, what)
-            )
+            place = each_at(position, rows)
+            value = scope.value(node, place) if place else scope.scalar(node, what)
             if not isinstance(value, np.ndarray):
                 raise self.error(
                     node,
@@ -221,18 +220,15 @@ class Scope:
     def remember(self, node: tree.Expression, keys: Position, build: Callable[[], Array]) -> Array:
         """Build cells for an expression once, however often it is written out."""
         used = [self.counters[name] for name in sorted(self.builder.names(node) & {*self.counters})]
-        key: Any = (
-            node,
-            len(keys),
-            *(full(column, self.rows).tobytes() for column in (*used, *keys)),
-        )
+        contents = (full(column, self.rows).tobytes() for column in (*used, *keys))
+        key = (node, len(keys), *contents)
         if key not in self.builder.remembered:
             self.builder.remembered[key] = build()
         return self.builder.remembered[key]
 
     def read(self, label: str, addresses: Array) -> Value:
         cells = self.builder.cells
-        if cells.known[addresses].all() and not cells.veiled[addresses].any():
+        if cells.are_settled(addresses):
             return compact(cells.values[addresses])
         return self.table.add(Read, label, addresses)
 
@@ -241,9 +237,8 @@ class Scope:
     ) -> ModelError:
         shown = [name for name in self.counters if name[0].isalpha()] if row is not None else []
         when = ", ".join(f"{name} = {at(self.counters[name], row):g}" for name in shown)
-        return ModelError(
-            f"{cause}, when {when}" if when else cause, self.builder.place(node), help
-        )
+        located = f"{cause}, when {when}" if when else cause
+        return ModelError(located, self.builder.place(node), help)
 
     def gap(self, node: tree.Expression, cause: str, wrong: Array, help: str | None = None) -> Gap:
         """The error for the first of some wrong rows."""

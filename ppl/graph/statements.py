@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -64,6 +64,27 @@ def mentioned(reading: tree.Reading) -> set[str]:
     return {n.name for n in sizes if isinstance(n, tree.Name | tree.Index)}.union(
         *(each.mentions() | {each.statement.target.name} for each in placed)
     )
+
+
+def upstream(reading: tree.Reading, names: Collection[str]) -> tree.Reading:
+    """The part of a model that some names are defined from. It is the model itself, if all."""
+    uses: dict[str, set[str]] = {}
+    for placed in flatten(reading.statements):
+        uses.setdefault(placed.statement.target.name, set()).update(placed.mentions())
+    kept = newest = set(names)
+    while newest := set().union(*(uses.get(name, ()) for name in newest)) - kept:
+        kept = kept | newest
+    if kept >= uses.keys():
+        return reading
+    return replace(reading, statements=tuple(_defining(reading.statements, kept)))
+
+
+def _defining(statements: Sequence[tree.Statement], names: set[str]) -> Iterator[tree.Statement]:
+    for statement in statements:
+        if isinstance(statement, tree.Loop):
+            yield replace(statement, body=tuple(_defining(statement.body, names)))
+        elif statement.target.name in names:
+            yield statement
 
 
 def check_calls(reading: tree.Reading) -> None:

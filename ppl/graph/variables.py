@@ -33,6 +33,10 @@ class Cells:
             self.veiled = np.pad(self.veiled, (0, self.size))
         return np.arange(start, self.size)
 
+    def are_settled(self, addresses: Array) -> bool:
+        """Whether all these cells can be read as plain numbers."""
+        return bool(self.known[addresses].all() and not self.veiled[addresses].any())
+
     def fix(self, addresses: Array, values: Array) -> None:
         self.values[addresses] = values
         self.known[addresses] = True

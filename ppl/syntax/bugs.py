@@ -1,7 +1,8 @@
 """Reads the BUGS dialect, whose grammar is `bugs.lark`, into a tree that keeps its names.
 
-Two kinds of call exist only until the tree is lowered: a pair of brackets is a call of `GROUP`,
-and bounds are a call of `T`, `I` or `C` on the distribution, with the keywords lower and upper.
+Some calls exist only until the tree is lowered. A pair of brackets is a call of `GROUP`, an index
+after one is a call of `ELEMENT`, and bounds are a call of `T`, `I` or `C` on the distribution, with
+the keywords lower and upper.
 """
 
 from __future__ import annotations
@@ -9,12 +10,22 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lark import v_args
 
 from ppl.errors import ModelError, Notice, Span
-from ppl.syntax.builder import Block, Builder, Keyword, Word, cover, slots, without_words
+from ppl.syntax.builder import (
+    Block,
+    Builder,
+    Keyword,
+    Word,
+    cover,
+    indexes_in,
+    slots,
+    without_words,
+)
 from ppl.syntax.mistakes import Habit
 from ppl.syntax.parser import Parser
 from ppl.syntax.tree import (
@@ -29,10 +40,11 @@ from ppl.syntax.tree import (
     Target,
 )
 
-GROUP = "("
+GROUP, ELEMENT = "(", "["
 OPERATORS = {"+", "*", "/", "^", "@", "<", "<=", ">", ">=", "==", "!=", "neg", "not", "and", "or"}
 WRAPPERS = {"T": "Truncated", "I": "Constrained", "C": "Constrained"}
 
+_NOT_NAMED = {GROUP, ELEMENT, "%%", "%/%", *OPERATORS}
 _INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 _HEADINGS = ("model", "data", "var", "const", "inits")
 
@@ -49,7 +61,7 @@ _ENDING = re.compile(
 
 _HABITS = (
     Habit(r"/\*", "this comment is never closed", "end it with '*/'"),
-    Habit(r"[0-9.]+([dD][-+]?[0-9]+|L)\b", "this is not a number", "write 1, 0.5 or 1.0E-3"),
+    Habit(r"[0-9.]+[dD][-+]?[0-9]+\b", "this is not a number", "write 1, 0.5 or 1.0E-3"),
     Habit(r"@", "'@' is not an operator in BUGS", "write matrix products with '%*%'"),
     Habit(
         r"\bfor *(\w+ +in\b|\( *\w+ *=)",
@@ -61,11 +73,6 @@ _HABITS = (
         r"(?<=[\[,]) *:|: *[\],]",
         "a range in BUGS needs both of its ends",
         "leave the index blank for the whole extent, as in x[i, ]",
-    ),
-    Habit(
-        r"^\s*(log|logit|probit|cloglog) *\([^~\n]*\) *~",
-        "a link function cannot stand on the left of '~'",
-        "write z ~ dnorm(...) and logit(p) <- z",
     ),
 )
 
@@ -140,36 +147,59 @@ class _BugsBuilder(Builder):
             raise ModelError(f"there is no BUGS function called '{name}'", name.span, fix)
         return super().call(name, *bracketed)
 
+    def element(self, array: Call, *bracketed: Any) -> Call:
+        return Call(ELEMENT, (array, *indexes_in(bracketed)), cover(array, bracketed[-1]))
+
     def bounds(self, letter: Word, *bracketed: Any) -> _Bounds:
         span = Span(letter.span.source, letter.span.stop - 1, bracketed[-1].span.stop)
         return _Bounds(letter[-1], list(slots(bracketed)), span)
 
-    def draw(self, target: Target, _tilde: Word, distribution: Call, *bounds: _Bounds) -> Draw:
+    def draw(
+        self, left: Target | Call, _tilde: Word, distribution: Call, *bounds: _Bounds
+    ) -> Draw | Block:
         # Censoring acts on the truncated distribution, whichever is written first.
         for bound in sorted(bounds, key=lambda bound: bound.letter != "T"):
             distribution = bound.around(distribution, bound.items)
-        return Draw(target, distribution, cover(target, bounds[-1] if bounds else distribution))
+        return _drawn(left, distribution, cover(left, bounds[-1] if bounds else distribution))
 
-    def wrapped_draw(self, target: Target, _tilde: Word, bounds: _Bounds) -> Draw:
+    def wrapped_draw(self, left: Target | Call, _tilde: Word, bounds: _Bounds) -> Draw | Block:
         distribution, *limits = bounds.items
-        if not isinstance(distribution, Call) or distribution.function in (GROUP, *OPERATORS):
+        if not isinstance(distribution, Call) or distribution.function in _NOT_NAMED:
             fix = f"write dnorm(0, 1) {bounds.letter}(0, )"
             raise ModelError("these bounds have no distribution", bounds.span, fix)
-        return Draw(target, bounds.around(distribution, limits), cover(target, bounds))
+        return _drawn(left, bounds.around(distribution, limits), cover(left, bounds))
 
     def link(self, link: Call, _arrow: Word, value: Expression) -> Assign:
-        if link.function in ("D", "F"):
-            cause = f"'{link.function}(...) <-' is not supported"
-            raise ModelError(cause, link.span, "there is no 'ode', 'integral' or 'solution'")
-        if link.function not in _INVERSE_LINKS:
-            fix = f"the link functions are {', '.join(_INVERSE_LINKS)}"
-            raise ModelError(f"'{link.function}' cannot stand on the left", link.span, fix)
-        match link:
-            case Call(function, (Name() | Index() as target,), _, ()):
-                span = cover(link, value)
-                return Assign(target, Call(_INVERSE_LINKS[function], (value,), span), span)
-        fix = f"write {link.function}(p[i]) <- ..."
-        raise ModelError("a link function takes one variable", link.span, fix)
+        return _inverted(link, value, cover(link, value))
+
+
+def _drawn(left: Target | Call, distribution: Call, span: Span) -> Draw | Block:
+    """As in NIMBLE, `logit(p) ~ ...` draws a node `logit_p`, and computes `p` from it."""
+    if not isinstance(left, Call):
+        return Draw(left, distribution, span)
+    target = _linked(left)
+    node = replace(target, name=f"{left.function}_{target.name}")
+    return Block((Draw(node, distribution, span), _inverted(left, node, span)), span)
+
+
+def _inverted(link: Call, value: Expression, span: Span) -> Assign:
+    target = _linked(link)
+    return Assign(target, Call(_INVERSE_LINKS[link.function], (value,), span), span)
+
+
+def _linked(link: Call) -> Target:
+    """The variable inside a link function."""
+    if link.function in ("D", "F"):
+        cause = f"'{link.function}(...) <-' is not supported"
+        raise ModelError(cause, link.span, "there is no 'ode', 'integral' or 'solution'")
+    if link.function not in _INVERSE_LINKS:
+        fix = f"the link functions are {', '.join(_INVERSE_LINKS)}"
+        raise ModelError(f"'{link.function}' cannot stand on the left", link.span, fix)
+    match link:
+        case Call(_, (Name() | Index() as target,), _, ()):
+            return target
+    fix = f"write {link.function}(p[i]) <- ..."
+    raise ModelError("a link function takes one variable", link.span, fix)
 
 
 def _find_sections(words: Iterator[Word], brackets: list[Word]) -> Iterator[Word]:

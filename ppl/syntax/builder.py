@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
 
 from lark import Token, Transformer, v_args
@@ -62,6 +62,16 @@ def slots(bracketed: Sequence[Any]) -> Iterator[Any]:
             yield Span(child.span.source, before.span.stop, child.span.start)
 
 
+def indexes_in(bracketed: Sequence[Any]) -> tuple[Expression, ...]:
+    """A blank index is the whole of its axis."""
+    return tuple(Range(None, None, s) if isinstance(s, Span) else s for s in slots(bracketed))
+
+
+def _flattened(*items: Statement | Block) -> tuple[Statement, ...]:
+    nested = (item.statements if isinstance(item, Block) else (item,) for item in items)
+    return tuple(chain.from_iterable(nested))
+
+
 def make_call(function: str, bracketed: Sequence[Any], span: Span) -> Call:
     """A call from its list of arguments, which may end in a comma."""
     items = list(slots(bracketed))
@@ -92,9 +102,10 @@ class Builder(Transformer):
     """Each method takes the children of the rule of its name, punctuation included."""
 
     def number(self, word: Word) -> Number:
-        if math.isinf(float(word)):
+        value = float(word.removesuffix("L"))
+        if math.isinf(value):
             raise ModelError("this number is too large", word.span, "the largest is about 1e308")
-        return Number(float(word), word.span)
+        return Number(value, word.span)
 
     def name(self, word: Word) -> Name:
         return Name(str(word), word.span)
@@ -109,8 +120,7 @@ class Builder(Transformer):
         return Keyword(name, value)
 
     def index(self, name: Word, *bracketed: Any) -> Index:
-        indexes = (Range(None, None, s) if isinstance(s, Span) else s for s in slots(bracketed))
-        return Index(str(name), tuple(indexes), cover(name, bracketed[-1]))
+        return Index(str(name), indexes_in(bracketed), cover(name, bracketed[-1]))
 
     def range(self, first: Expression, _colon: Word, last: Expression) -> Range:
         return Range(first, last, cover(first, last))
@@ -140,17 +150,16 @@ class Builder(Transformer):
                     result = self.binary(result, operator, factor)
         return result
 
-    def draw(self, target: Target, _tilde: Word, distribution: Call) -> Draw:
+    def draw(self, target: Target, _tilde: Word, distribution: Call) -> Draw | Block:
         return Draw(target, distribution, cover(target, distribution))
 
     def assign(self, target: Target, _arrow: Word, value: Expression) -> Assign:
         return Assign(target, value, cover(target, value))
 
     def block(self, *children: Any) -> Block:
-        return Block(without_words(children), cover(children[0], children[-1]))
+        return Block(_flattened(*without_words(children)), cover(children[0], children[-1]))
 
     def loop(self, *children: Any) -> Loop:
         counter = next(word for word in children if word.type == "NAME")
         values, body = without_words(children)
-        statements = body.statements if isinstance(body, Block) else (body,)
-        return Loop(str(counter), values, statements, cover(children[0], body))
+        return Loop(str(counter), values, _flattened(body), cover(children[0], body))

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import cast
 
 from ppl.errors import ModelError, Source, Span, closest, suggest
-from ppl.syntax.bugs import BUGS, GROUP, OPERATORS, WRAPPERS, is_nimble
+from ppl.syntax.bugs import BUGS, ELEMENT, GROUP, OPERATORS, WRAPPERS, is_nimble
 from ppl.syntax.limits import MAX_NODE_FUNCTIONS, check_size
 from ppl.syntax.nodes import Loops, distribution_of, draws
 from ppl.syntax.ranges import chain, widen
-from ppl.syntax.templates import choose, fill, with_parts
+from ppl.syntax.templates import choose, fill
 from ppl.syntax.tree import (
     Assign,
     Call,
@@ -29,8 +29,17 @@ from ppl.syntax.tree import (
     Tree,
     parts,
     walk,
+    with_parts,
 )
-from ppl.syntax.vocabulary import DISTRIBUTIONS, FUNCTIONS, OF_FAMILY, OF_NODE, UNSUPPORTED, Rule
+from ppl.syntax.vocabulary import (
+    DISTRIBUTIONS,
+    FUNCTIONS,
+    OF_FAMILY,
+    OF_NODE,
+    OPERATOR_FORMULAS,
+    UNSUPPORTED,
+    Rule,
+)
 
 DIALECTS = ("jags", "bugs")
 
@@ -45,7 +54,7 @@ def read_bugs(source: Source, dialect: str | None) -> Tree:
     first = _Lowering(written, dialect or "jags", nimble)
     reading = first.reading()
     if dialect or nimble or not first.ambiguities:
-        return Tree(source, (reading,))
+        return Tree(source, (replace(reading, chosen=dialect is not None),))
     ambiguity = min(first.ambiguities, key=lambda span: span.start)
     return Tree(source, (reading, _Lowering(written, "bugs", nimble).reading()), ambiguity)
 
@@ -99,14 +108,24 @@ class _Lowering:
                 return with_parts(node, map(self.subscript, node.indexes))
             case Call(function, (inner,)) if function == GROUP:
                 return replace(self.expression(inner), span=node.span)
+            case Call(function, (array, *indexes)) if function == ELEMENT:
+                return self.element(array, indexes, node.span)
             case Call(function) if function not in OPERATORS:
                 return self.function(node)
         return with_parts(node, map(self.expression, parts(node)))
 
+    def element(self, array: Expression, indexes: Sequence[Expression], span: Span) -> Call:
+        """NIMBLE's `(X %*% b)[i, 1]`, in which a matrix times a vector is a column."""
+        lowered = self.expression(array)
+        if len(indexes) == 2 and isinstance(lowered, Call) and lowered.function == "@":
+            operands = dict(zip("ab", lowered.arguments, strict=True))
+            lowered = fill("a %*% transpose(transpose(b))", operands, array.span)
+        return Call("element", (lowered, *map(self.subscript, indexes)), span)
+
     def function(self, call: Call) -> Expression:
         name = call.function
-        if name in FUNCTIONS:
-            return self.apply(FUNCTIONS[name], call)
+        if rules := FUNCTIONS.get(name) or OPERATOR_FORMULAS.get(name):
+            return self.apply(rules, call)
         if name in _VARIADIC:
             return self.variadic(call)
         if name in OF_NODE:
@@ -126,6 +145,8 @@ class _Lowering:
             return Call("Sum", (self.variadic(call),), call.span)
         if call.function == "df" and len(call.arguments) == 4:
             call = _without_location_and_scale(call)
+        if call.function == "dcar_normal":
+            call = _with_zero_mean(call)
         if call.function not in DISTRIBUTIONS:
             raise _unknown_distribution(call)
         return cast(Call, self.apply(DISTRIBUTIONS[call.function], call))
@@ -176,9 +197,8 @@ class _Lowering:
         """BUGS's `cumulative(node, x)` and its kin."""
         self.node_functions += 1
         if self.node_functions > MAX_NODE_FUNCTIONS:
-            cause = (
-                f"'{call.function}' and its kin are written more than {MAX_NODE_FUNCTIONS} times"
-            )
+            limit = MAX_NODE_FUNCTIONS
+            cause = f"'{call.function}' and its kin are written more than {limit} times"
             raise ModelError(cause, call.span, "write it once, in a loop")
         rule, values = choose([Rule(("node", "x"), OF_NODE[call.function])], call)
         node = values["node"]
@@ -207,6 +227,16 @@ def _without_location_and_scale(call: Call) -> Call:
             return replace(call, arguments=(n, m))
     fix = "draw from df(n, m), and shift and scale that in a '<-' statement"
     raise ModelError("'df' with a location or a scale is not supported", call.span, fix)
+
+
+def _with_zero_mean(call: Call) -> Call:
+    """NIMBLE's intrinsic CAR, if it is centred as that of WinBUGS is."""
+    keywords = dict(call.keywords)
+    match keywords.pop("zero_mean", None):
+        case Number(1):
+            return replace(call, function="car.normal", keywords=tuple(keywords.items()))
+    fix = "add 'zero_mean = 1', and give the model an intercept with dflat()"
+    raise ModelError("'dcar_normal' with a free mean is not supported", call.span, fix)
 
 
 def _unknown_function(call: Call) -> ModelError:

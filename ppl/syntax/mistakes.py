@@ -54,11 +54,24 @@ _COMMON_HABITS = (
         "a variable cannot be updated: each is defined once",
         "give each step an element of its own, or use sum(...)",
     ),
-    Habit(r"~ *[-(\[0-9.]", "'~' is not followed by a distribution", "give a value with '='"),
+    Habit(
+        r"~ *([-(\[0-9.]|[\w.]+ *[-+*/\[])",
+        "'~' is not followed by a distribution",
+        "put the formula inside one, as in y ~ Normal(a + b * x, sigma), or give a value with '='",
+    ),
+    Habit(
+        r"^ *[\w.]+ *,[^~=\n]*[~=]",
+        "a statement has one target",
+        "give each a statement of its own, or make them elements of one array",
+    ),
+    Habit(
+        r"[=!]= *[\"']",
+        "a model has no quoted text",
+        "a text column has codes from 1, in sorted order: compare it with a code, or index by it",
+    ),
     Habit(r"//", "'//' does not start a comment", "start comments with '#'"),
     Habit(r"%[%/]*(?![*%])", "there is no remainder operator", "write a - b * floor(a / b)"),
     Habit(r"\] *\[", "an array takes one pair of brackets", "write x[i, j] for x[i][j]"),
-    Habit(r"\) *\[", "only a name can be indexed", "give this value a name, and index that"),
     Habit(
         r"[\"'‘’“”`]",
         "a model has no quoted text",

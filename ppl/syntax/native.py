@@ -8,7 +8,7 @@ from typing import Any
 from lark import v_args
 
 from ppl.errors import ModelError, Source
-from ppl.syntax.builder import Builder, Word, cover, make_call, without_words
+from ppl.syntax.builder import Block, Builder, Word, cover, make_call, without_words
 from ppl.syntax.limits import check_size
 from ppl.syntax.mistakes import Habit
 from ppl.syntax.parser import Parser
@@ -23,6 +23,20 @@ _HABITS = (
     Habit(r"<-", "'<-' is BUGS notation", f"write '=', or {_WRAP}"),
     Habit(r"\*\*", "'**' is not an operator", "write powers with '^'"),
     Habit(r"%\*%", "'%*%' is not an operator", "write matrix products with '@'"),
+    Habit(
+        r"(?<=_lp[dm]f\()[^|\n]*\||^[^~=|\n]*\|(?=[^~=\n]*~)",
+        "there is no '|' for conditioning",
+        "write y ~ Normal(mu, 1), or logpdf(Normal(mu, 1), y) for the value of its density",
+    ),
+    Habit(r"\.T\b|(?<=[\w)\]])'", "this is not how to transpose", "write transpose(X)"),
+    Habit(r"\.[*/^]", "this is not an operator", "'*', '/' and '^' work element by element"),
+    Habit(r"\[[^][\n]*\bfor\b", "a list cannot hold a loop", "write for i in 1:N { x[i] = ... }"),
+    Habit(r"\) *\[", "only a name can be indexed", "write element(expression, i)"),
+    Habit(
+        r"\bfor +\w+ +in\b[^{\n]*, *\w+ +in\b|\bfor +\w+ *,",
+        "a loop has one counter",
+        "nest the loops: for i in 1:N { for j in 1:M { ... } }",
+    ),
     Habit(r"&&?|\|\|?|!(?!=)", "this is not an operator", "write 'and', 'or' or 'not'"),
     Habit(r"/\*", "'/*' does not start a comment", "start comments with '#'"),
     Habit(
@@ -31,15 +45,26 @@ _HABITS = (
         "write statements alone, with no imports or prefixes: mu ~ Normal(0, 1)",
     ),
     Habit(
-        r"\bfor\b.*(\brange\(.*|: *(#.*)?$)\s*.*|\bfor *\(? *\w+ *=",
+        r"\bfor\b.*(\brange\(.*|: *(#.*)?$)\s*.*|\bfor *\(? *\w+ *="
+        r"|\bfor\b.*\.\..*|\bfor\b[^{\n]*~",
         "this is not how a loop is written",
         "write: for i in 1:N { ... }",
+    ),
+    Habit(
+        r"(?<=[\w)]):[\w +-]+:",
+        "a range has no step",
+        "scale a plain one, as in 2 * (1:N) - 1",
     ),
     Habit(r"\b[^\W\d]\w*\.\w+", "a name cannot contain '.'", f"use '_', or {_WRAP}"),
     Habit(
         r"(?<=\)) *[TIC] *[(\[]",
         "bounds cannot follow a distribution",
         "write Truncated(Normal(0, 1), lower=0), or Censored(...) for censored observations",
+    ),
+    Habit(
+        r"(^|(?<=[{;])) *\w+\([^~=\n]*~",
+        "a function cannot stand on the left",
+        "to observe log(y), use LogNormal; or transform the data, or give a new name its '~'",
     ),
     Habit(
         r"(^|(?<=[{;])) *(log|logit|probit|cloglog) *\(",
@@ -59,7 +84,7 @@ class _NativeBuilder(Builder):
     def model(self, *children: Any) -> Reading:
         return Reading(without_words(children))
 
-    def draw(self, target: Target, tilde: Word, distribution: Call) -> Draw:
+    def draw(self, target: Target, tilde: Word, distribution: Call) -> Draw | Block:
         if rules := DISTRIBUTIONS.get(distribution.function):
             raise ModelError(
                 f"'{distribution.function}' is a BUGS distribution",

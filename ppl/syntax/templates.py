@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 from ppl.errors import ModelError, Source, Span, suggest
 from ppl.syntax.bugs import BUGS, GROUP
-from ppl.syntax.tree import Call, Expression, Index, Name, Range, parts
+from ppl.syntax.tree import Call, Expression, Name, parts, transform, with_parts
 from ppl.syntax.vocabulary import Rule
-
-
-def with_parts(node: Expression, new: Iterable[Expression]) -> Expression:
-    """A node like this one, with replacements for its `parts` in their order."""
-    remaining = iter(new)
-    match node:
-        case Range(first, last, span):
-            return Range(first and next(remaining), last and next(remaining), span)
-        case Index(name, _, span):
-            return Index(name, tuple(remaining), span)
-        case Call(function, arguments, span, keywords):
-            arguments = tuple(next(remaining) for _ in arguments)
-            return Call(function, arguments, span, tuple((k, next(remaining)) for k, _ in keywords))
-    return node
 
 
 def substitute(node: Expression, values: Mapping[str, Expression]) -> Expression:
     """An expression with values in place of names."""
-    if isinstance(node, Name):
-        return values.get(node.name, node)
-    return with_parts(node, (substitute(part, values) for part in parts(node)))
+    return transform(node, lambda part: values.get(part.name) if isinstance(part, Name) else None)
 
 
 def fill(template: str, values: Mapping[str, Expression], span: Span) -> Expression:

@@ -6,7 +6,7 @@ explanations use the user's spelling even where the dialect was rewritten.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from ppl.errors import Source, Span
@@ -106,6 +106,7 @@ class Reading:
     prelude: tuple[Statement, ...] = ()
     declarations: tuple[Declaration, ...] = ()
     dialect: str = "ppl"
+    chosen: bool = False  # whether the user named the dialect
 
     @property
     def pairs_indexes(self) -> bool:
@@ -121,6 +122,16 @@ class Reading:
     def has_structural_zeros(self) -> bool:
         """Whether a Dirichlet parameter or a neighbour count of 0 fixes its element at 0."""
         return self.dialect != "ppl"
+
+    @property
+    def has_fractional_counts(self) -> bool:
+        """Whether an observed Poisson or binomial count need not be whole."""
+        return self.dialect == "bugs" and self.chosen
+
+    @property
+    def warns_of_single_passes(self) -> bool:
+        """Whether `for i in N` is suspect. In R, a vector of one is the same as a number."""
+        return self.dialect == "ppl"
 
     @property
     def observes_formulas(self) -> bool:
@@ -154,3 +165,25 @@ def walk(node: Expression) -> Iterator[Expression]:
     yield node
     for part in parts(node):
         yield from walk(part)
+
+
+def with_parts(node: Expression, new: Iterable[Expression]) -> Expression:
+    """A node like this one, with replacements for its `parts` in their order."""
+    remaining = iter(new)
+    match node:
+        case Range(first, last, span):
+            return Range(first and next(remaining), last and next(remaining), span)
+        case Index(name, _, span):
+            return Index(name, tuple(remaining), span)
+        case Call(function, arguments, span, keywords):
+            arguments = tuple(next(remaining) for _ in arguments)
+            return Call(function, arguments, span, tuple((k, next(remaining)) for k, _ in keywords))
+    return node
+
+
+def transform(node: Expression, rule: Callable[[Expression], Expression | None]) -> Expression:
+    """Replace the outermost nodes for which `rule` gives something. Unchanged nodes are shared."""
+    if (new := rule(node)) is not None:
+        return new
+    changed = tuple(transform(part, rule) for part in parts(node))
+    return node if changed == parts(node) else with_parts(node, changed)

@@ -32,6 +32,9 @@ def _rules(table: dict[str, str]) -> Rules:
     return rules
 
 
+_GAPS = "(outer({0}, rep(1, length({0}))) - outer(rep(1, length({0})), {0}))"
+_SQUARED_DISTANCES = f"{_GAPS.format('x')}^2 + {_GAPS.format('y')}^2"
+
 DISTRIBUTIONS = _rules(
     {
         # On the real line
@@ -107,6 +110,9 @@ DISTRIBUTIONS = _rules(
         "dsample(prob, k)": "Sample(prob, k)",
         "drw1(tau, t)": "RandomWalk(tau, t)",
         "car.normal(adj, weights, num, tau)": "IntrinsicCAR(adj, weights, num, tau)",
+        "car.normal(adj, num, tau)": "IntrinsicCAR(adj, rep(1, length(adj)), num, tau)",
+        "spatial.exp(mu, x, y, tau, phi, kappa)": "MvNormal(mu, ifelse("
+        f"{_SQUARED_DISTANCES} == 0, 1, exp(-(phi * sqrt({_SQUARED_DISTANCES}))^kappa)) / tau)",
         # Observations of other nodes
         "dloglik(value)": "LogLikelihood(value)",
         "dinterval(t, c)": "Interval(t, c)",
@@ -117,7 +123,7 @@ DISTRIBUTIONS = _rules(
 
 _SAME_AS_NATIVE = (
     "abs exp expm1 log log1p sqrt floor round logit ilogit probit cloglog icloglog"
-    " sin cos tan sinh cosh tanh mean sd sort order rank length dim inverse logdet"
+    " sin cos tan sinh cosh tanh mean sd cumsum sort order rank length dim diag inverse logdet"
 )
 
 FUNCTIONS = _rules(
@@ -131,14 +137,16 @@ FUNCTIONS = _rules(
         "bugs: trunc(x)": "floor(x)",
         "ceiling(x)": "ceil(x)",
         "pow(x, power)": "x^power",
+        "cube(x)": "x^3",
         "log10(x)": "log(x) / log(10)",
         "expit(x)": "ilogit(x)",
         "phi|iprobit(x)": "Phi(x)",
         "loggam|lgamma(x)": "lgamma(x)",
         "logfact|lfactorial(x)": "lgamma(x + 1)",
+        "factorial(x)": "exp(lgamma(x + 1))",
         "gammap(a, x)": "gammap(a, x)",
-        "step(x)": "x >= 0",
-        "equals(a, b)": "equals(a, b)",
+        "step|nimStep(x)": "x >= 0",
+        "equals|nimEquals(a, b)": "equals(a, b)",
         "ifelse(test, yes, no)": "ifelse(test, yes, no)",
         "pmin(a, b)": "min(a, b)",
         "pmax(a, b)": "max(a, b)",
@@ -148,13 +156,16 @@ FUNCTIONS = _rules(
         "rank(v, s)": "sum(v <= element(v, s))",
         "ranked(v, s)": "element(sort(v), s)",
         "interp.lin(x, xs, ys)": "interp(x, xs, ys)",
-        "t(x)": "transpose(x)",
+        "t|asRow(x)": "transpose(x)",
+        "asCol(x)": "transpose(transpose(x))",
         "inverse(A, i, j)": "element(concat(inverse(A)), i + (j - 1) * element(dim(A), 1))",
         "eigen.vals(x)": "eigenvalues(x)",
         "dinterval(t, c)": "sum(t > c)",
         "dround(t, digits)": "round(t * 10^digits) / 10^digits",
     }
 )
+
+OPERATOR_FORMULAS = _rules({"%%(a, b)": "a - b * floor(a / b)", "%/%(a, b)": "floor(a / b)"})
 
 # Functions of a distribution D at x. They name a node, or join a prefix to the name of a family:
 # `pnorm` and `logdensity.norm` in JAGS, `cdf.norm` in MultiBUGS.
@@ -175,14 +186,17 @@ UNSUPPORTED = {
     name: fix
     for names, fix in {
         "cut": "fit the first part alone, and give its draws to the second as data",
+        "chol": "give dmnorm the precision or the covariance itself, as in 'cov = S'",
+        "gamma": "write exp(loggam(x))",
+        "median": "use sort(v), and index the middle of that",
         "ode ode.block ode.solution integral solution mexp": "write the result in closed form",
         "replicate.post replicate.postM replicate.prior post.p.value prior.p.value p.valueM": (
             "add an unobserved node with the same distribution, and compare it with step(...)"
         ),
-        "car.l1 car.proper mv.car dcar_normal dcar_proper pois.conv": (
+        "car.l1 car.proper mv.car dcar_proper pois.conv": (
             "use car.normal, or dmnorm with a precision matrix"
         ),
-        "spatial.exp spatial.disc spatial.pred spatial.unipred": (
+        "spatial.disc spatial.pred spatial.unipred": (
             "build the covariance matrix, and use dmnorm.vcov"
         ),
         "dbs dburrX dburrXII dexp.ext dexp.power dexp.weib dext.exp dext.weib dflex.weib dgen.exp"

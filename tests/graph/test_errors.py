@@ -45,6 +45,24 @@ MISTAKES = {
         ("S[1:2, 1:2] ~ LKJ(2)", {"S": [[1, None], [None, 1]]}),
         ("data { a ~ dflat() } model { m ~ dnorm(a, 1) }", {}),
     ],
+    "foreign": [
+        ("k ~ Geometric(0.3)", {}),
+        ("k ~ poisson_log(1)", {}),
+        ("k ~ Bernoulli(logit_p=1)", {}),
+        ("a ~ Normal(0, 1, shape=3)", {}),
+        ("a = logistic(1)", {}),
+        ("a = normal_rng(0, 1)", {}),
+        ("a = 2 * pi", {}),
+        ("a = sum(A, axis=1)", {"A": EYE}),
+        ("a = inprod(A, [1, 2])", {"A": EYE}),
+        ("a = A[1] @ [1, 2]", {"A": EYE}),
+        ("a = x[-1]", {"x": [1, 2]}),
+        ("a = x[x > 1]", {"x": [1, 2]}),
+        ("a[3] ~ Flat()\ns = sum(a)", {}),
+        ("a[g] ~ Flat()", {"g": [1, 2, 1]}),
+        ("a ~ Flat()\ny ~ Normal(a[g], 1)", {"g": [1, 2]}),
+        ("model { log(y) ~ dnorm(0, 1) }", {"y": 1}),
+    ],
     "definitions": [
         ("x ~ Normal(0, 1)\nx ~ Normal(1, 1)", {}),
         ("x[1:3] ~ Normal(0, 1)\nx[2] = 0", {}),
@@ -136,6 +154,39 @@ def test_messages(topic, golden):
             pytest.fail(f"no error for {text}")
         messages.append(f"# data: {given}\n" * bool(given) + f"{caught.value}\n")
     golden(f"errors/{topic}.txt", "\n".join(messages))
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "message"),
+    [
+        ("for i in N { y[i] ~ Normal(0, 1) }", {"N": 2, "y": [1, 2]}, "runs once: write 1:N"),
+        ("s[1:3] ~ IntrinsicCAR([2, 3, 1], 1, [1, 1, 1], 1)", {}, "in both directions"),
+        (
+            "s[1:3] ~ Flat()\nd = s[a] - s[b]",
+            {"a": ["x", "z"], "b": ["y", "x"]},
+            "'z' in 'a' but 'y'",
+        ),
+        ("same = a == b", {"a": ["x", "z"], "b": ["y", "x"]}, "'z' in 'a' but 'y'"),
+    ],
+)
+def test_what_is_valid_but_hardly_meant_gets_a_warning(text, given, message):
+    with pytest.warns(Notice, match=message):
+        build(text, **given)
+
+
+@pytest.mark.parametrize(
+    ("text", "given"),
+    [
+        ("for i in [N] { y[i] ~ Normal(0, 1) }", {"N": 2}),
+        ("model { for (i in N) { y[i] ~ dnorm(0, 1) } }", {"N": 2}),
+        ("s[1:2] ~ IntrinsicCAR([2, 1], 1, [1, 1], 1)", {}),
+        ("s[1:2] ~ Flat()\nd = s[a] - s[b]", {"a": ["x", "x"], "b": ["y", "x"]}),
+        ("s[1:2, 1:2] ~ Flat()\nd = s[a, b]", {"a": ["x", "z"], "b": ["y", "x"]}),
+    ],
+)
+def test_its_sound_neighbours_get_none(text, given):
+    with warnings.catch_warnings(action="error"):
+        assert build(text, **given).unknown.any()
 
 
 def check(given):

@@ -100,6 +100,24 @@ CASES = {
     "logpdf(Poisson(a), p)": -np.inf,
     "logpdf(MvNormal(u[1:3], S), v[1:3])": stats.multivariate_normal.logpdf(v[:3], u[:3], S),
     "logpdf(Dirichlet(v), v)": -np.inf,
+    "logpdf(MvNormal(u[1:3], S), M)": stats.multivariate_normal.logpdf(M, u[:3], S),
+    "logpdf(Dirichlet(a), [p, 1 - p])": stats.beta.logpdf(p, a, a),
+    "logpdf(Categorical(v), zs)": np.log(v / v.sum())[zs - 1],
+    "logpdf(Categorical(exp(M)), zs)": special.log_softmax(M, axis=1)[range(4), zs - 1],
+    "logpdf(NormalMixture([0, b], [1, 1], [1, 1]), u[1:2])": np.log(
+        stats.norm.pdf(u[:2, None], [0, b]).mean(axis=1)
+    ),
+    "cdf(Categorical(v), zs)": (v.cumsum() / v.sum())[zs - 1],
+    "cumsum(u * v)": np.cumsum(u * v),
+    "cumsum(concat(u, v))": np.cumsum([*u, *v]),
+    "cumsum(M[z, :])": M[z - 1].cumsum(),
+    "element(cumsum(u), z)": u[:z].sum(),
+    "sum(cumsum(long))": long.cumsum().sum(),
+    "cumsum(a)": [a],
+    "logsumexp(1000 * u)": special.logsumexp(1000 * u),
+    "diag(u)": np.diag(u),
+    "diag(S)": np.diag(S),
+    "a * diag(2)": a * np.eye(2),
     "cdf(Normal(a, p), u)": stats.norm.cdf(u, a, p),
     "cdf(Poisson(v), a)": stats.poisson.cdf(a, v),
     "cdf(Exponential(a), b)": 0,
@@ -151,3 +169,9 @@ def test_value(text):
         found, expected = value_of(model, "result", **values), np.asarray(CASES[text], float)
         np.testing.assert_allclose(found, expected, 1e-9, 1e-12, err_msg=f"{unknown}", strict=True)
         assert guards_hold(model, **values)
+
+
+def test_running_sums_of_ragged_rows():
+    text = "x[1:2, 1:3] ~ Flat()\nfor i in 1:2 { s[i, 1:i + 1] = cumsum(x[i, 1:i + 1]) }"
+    found = value_of(build(text), "s", x=[[1, 2, 3], [4, 5, 6]])
+    np.testing.assert_array_equal(found, [[1, 3, np.nan], [4, 9, 15]])

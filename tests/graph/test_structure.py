@@ -313,3 +313,15 @@ def test_a_choice_between_whole_simplexes_sums_to_one(test, sums):
     expected = 2 * stats.dirichlet(np.ones(100)).logpdf(p) + 100 * np.log(0.5)
     expected += np.log(weights[[0, 6]] / weights.sum()).sum()
     assert log_joint(model, p=p, q=q, c=c) == pytest.approx(expected)
+
+
+def test_what_lies_downstream_of_an_observed_cycle_is_kept():
+    text = "r ~ Flat(); for i in 1:2 { x[i] ~ Normal(r * x[3 - i], 1); new[i] ~ Normal(x[i], 1) }"
+    model = build(text, x=[1, 2])
+    assert names(model, model.cyclic) == ["x[1]", "x[2]"]
+    assert sorted(names(model, model.unknown)) == ["new[1]", "new[2]", "r"]
+
+
+def test_the_diagonal_of_a_correlation_matrix_is_not_expected_to_move():
+    model = build("R[1:2, 1:2] ~ LKJ(2); S[1:2, 1:2] ~ Wishart(3, identity(2))")
+    assert names(model, model.implied) == ["R[1,1]", "R[2,2]"]

@@ -77,6 +77,20 @@ def test_every_rule(name, table, golden):
     golden(f"syntax/{'distributions' if name == '~' else 'functions'}.txt", "".join(lines))
 
 
+@pytest.mark.parametrize(
+    ("nimble", "native"),
+    [
+        ("y <- 3L * a %% b", "y = 3 * (a - b * floor(a / b))"),
+        ("y <- a %/% b", "y = floor(a / b)"),
+        ("y <- inverse(A)[1, 2]", "y = element(inverse(A), 1, 2)"),
+        ("log(s[i]) ~ dexp(1)", "log_s[i] ~ Exponential(1)\ns[i] = exp(log_s[i])"),
+        ("s ~ dcar_normal(a, w, n, t, zero_mean = 1)", "s ~ IntrinsicCAR(a, w, n, t)"),
+    ],
+)
+def test_nimble(nimble, native):
+    assert lowered(nimble) == native
+
+
 def test_links():
     text = "log(a) <- x logit(b[i]) = x; probit(c) <- x cloglog(d) <- x"
     assert lowered(text) == "a = exp(x)\nb[i] = ilogit(x)\nc = Phi(x)\nd = icloglog(x)"
