@@ -25,12 +25,32 @@ _BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 
 _DIRECT_TERMS = 10
 
 
+def _normal_tail(x: jit.Value) -> tuple[jit.Value, jit.Value]:
+    """Two factors of Φ(-|x|). All the functions of Φ at ±x share them."""
+    return jit.scaled_normal_tail(abs(x)), jit.exp(-0.5 * (x * x))
+
+
+def _phi(x: jit.Value) -> jit.Value:
+    scaled, bell = _normal_tail(x)
+    return jit.select(x < 0, scaled * bell, 1 - scaled * bell)
+
+
+def _inverse_mills(x: jit.Value) -> jit.Value:
+    scaled, bell = _normal_tail(x)
+    return jit.select(x < 0, 1.0, bell) / (_ROOT_TWO_PI * jit.select(x < 0, scaled, _phi(x)))
+
+
+def _log_phi(x: jit.Value) -> jit.Value:
+    scaled, bell = _normal_tail(x)
+    return jit.select(x < 0, jit.log(scaled) - 0.5 * (x * x), jit.log1p(-scaled * bell))
+
+
 class Phi(Primitive):
     nargs = 1
     increasing = True
     low, high, attains_limits = 0.0, 1.0, False
     numeric = staticmethod(from_scipy("ndtr"))
-    staged = staticmethod(lambda x: 0.5 * jit.special("erfc", -_ROOT_HALF * x))
+    staged = staticmethod(_phi)
     derivatives = (lambda x: sympy.exp(-(x**2) / 2) / _ROOT_TWO_PI,)
     text, tex = "Phi(#1)", r"\Phi\left(#1\right)"
 
@@ -42,7 +62,7 @@ class InverseMills(Primitive):
     increasing = False
     low, attains_limits = 0.0, False
     numeric = staticmethod(lambda x: 2 / _ROOT_TWO_PI / from_scipy("erfcx")(-_ROOT_HALF * x))
-    staged = staticmethod(lambda x: 2 / _ROOT_TWO_PI / jit.special("erfcx", -_ROOT_HALF * x))
+    staged = staticmethod(_inverse_mills)
     derivatives = (lambda x: -InverseMills(x) * (x + InverseMills(x)),)
     text = "inverse_mills(#1)"
 
@@ -52,7 +72,7 @@ class LogPhi(Primitive):
     increasing = True
     high, attains_limits = 0.0, False
     numeric = staticmethod(from_scipy("log_ndtr"))
-    staged = staticmethod(lambda x: jit.special("log_ndtr", x))
+    staged = staticmethod(_log_phi)
     derivatives = (InverseMills,)
     text, tex = "log(Phi(#1))", r"\log\Phi\left(#1\right)"
 

@@ -17,6 +17,8 @@ from sympy import Expr, Symbol
 from ppl import algebra
 from ppl.graph.rows import ZERO, Array, at, compact, full
 
+_CACHED_ROWS = 1 << 15
+
 
 class Leaf(Symbol):
     """A column of a table, named by the user's text and a serial number."""
@@ -165,8 +167,25 @@ class Table:
         options = {leaf: table for leaf, table in self.options.items() if leaf in used}
         return Table(len(rows), columns, options, _serial=self._serial)
 
+    def _parts(self, expression: Expr) -> list[Table]:
+        """Views of a long table's rows, few enough for a formula's terms to stay in the cache."""
+        if self.rows <= 2 * _CACHED_ROWS or not expression.args:
+            return []
+        columns = {leaf: self.columns[leaf] for leaf in leaves(expression)}
+        if not any(column.ndim for column in columns.values()):
+            return []
+        spans = (
+            slice(k, min(k + _CACHED_ROWS, self.rows)) for k in range(0, self.rows, _CACHED_ROWS)
+        )
+        return [
+            Table(s.stop - s.start, {leaf: at(c, s) for leaf, c in columns.items()}, self.options)
+            for s in spans
+        ]
+
     def evaluate(self, expression: Expr, state: Array | None = None) -> Array:
         """The expression's value in each row. Reads need a state."""
+        if parts := self._parts(expression):
+            return np.concatenate([part.evaluate(expression, state) for part in parts], axis=-1)
 
         def leaf(node: Expr) -> Array | None:
             if isinstance(node, Pick):
@@ -187,6 +206,12 @@ class Table:
 
     def bounds(self, expression: Expr, low: Array, high: Array) -> tuple[Array, Array]:
         """An interval for the expression in each row, given one for each cell."""
+        if not self.options and (parts := self._parts(expression)):
+            ends = (
+                [full(e, part.rows) for e in part.bounds(expression, low, high)] for part in parts
+            )
+            least, most = map(np.concatenate, zip(*ends, strict=True))
+            return least, most
 
         def leaf(node: Expr) -> tuple[Array, Array] | None:
             source = node.args[0] if isinstance(node, Pick) else node

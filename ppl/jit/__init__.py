@@ -24,7 +24,18 @@ from ppl.jit.engine import WIDTH, compilations
 from ppl.jit.foreign import special
 from ppl.jit.functions import Function, routine
 from ppl.jit.linalg import copy, fill
-from ppl.jit.maths import digamma, exp, expm1, ilogit, inlining, lgamma, log, log1p, softplus
+from ppl.jit.maths import (
+    digamma,
+    exp,
+    expm1,
+    ilogit,
+    inlining,
+    lgamma,
+    log,
+    log1p,
+    scaled_normal_tail,
+    softplus,
+)
 from ppl.jit.programs import Memory, Program
 from ppl.jit.values import (
     BOOL,
@@ -96,6 +107,7 @@ __all__ = [
     "random",
     "real",
     "routine",
+    "scaled_normal_tail",
     "select",
     "softplus",
     "special",

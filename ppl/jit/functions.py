@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
@@ -118,6 +119,11 @@ class Function:
         values = [Value(r, s.kind, s.width) for r, s in zip(refs, self.results, strict=True)]
         return tuple(values) if self._returns_tuple else values[0]
 
+    def digest(self) -> str:
+        """Equal for functions that run the same code on the same slots."""
+        texts = (each._text for each in _with_callees([self], lambda _: True))
+        return hashlib.sha256("".join(texts).encode()).hexdigest()
+
     def text(self) -> str:
         """The definition, or once that is compiled, a stub that calls it through the table."""
         if self.slot is None:
@@ -198,14 +204,18 @@ def _send(shape: Shape, argument: Array | Operand) -> list[str]:
 
 def module_text(exported: Sequence[Function]) -> str:
     """The IR of these functions and of everything they need."""
-    functions, seen = list(exported), set(exported)
-    declarations: dict[str, None] = {}
+    functions = _with_callees(exported, lambda function: function.slot is None)
+    declarations = (line for each in functions if each.slot is None for line in each.declarations)
+    return "\n".join([*(function.text() for function in functions), *dict.fromkeys(declarations)])
+
+
+def _with_callees(roots: Sequence[Function], opens: Callable[[Function], bool]) -> list[Function]:
+    functions, seen = list(roots), set(roots)
     for function in functions:
-        if function.slot is None:
-            declarations |= function.declarations
+        if opens(function):
             functions += [callee for callee in function.callees if callee not in seen]
             seen.update(function.callees)
-    return "\n".join([*(function.text() for function in functions), *declarations])
+    return functions
 
 
 def call_once_emitted(

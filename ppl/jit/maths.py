@@ -2,7 +2,8 @@
 
 Vectors use branch-free polynomials, and scalars use libm where it has the function. `exp`, `log`,
 `log1p`, `expm1`, `softplus` and `ilogit` are within 4 ulp. `lgamma` and `digamma` are within 1e-14,
-absolutely where the result is below 1 in size and relatively elsewhere.
+absolutely where the result is below 1 in size and relatively elsewhere, and `scaled_normal_tail`
+relatively.
 """
 
 import functools
@@ -56,6 +57,16 @@ _DIGAMMA = (
     -0.004164493431794881, 0.007419010684707055, -0.01564810015933563,
 )  # fmt: skip
 _STIRLING_FROM = 6.0
+# Φ(-a) exp(a²/2) / t in 2t - 1, where t = 5 / (a + 5) and a ≥ 0.
+_NORMAL_TAIL = (
+    0.15383860995001258, 0.13307650057801368, 0.09906112319399875,
+    0.06270663133408723, 0.03300407323382147, 0.013823727745090606,
+    0.004159013365495872, 0.0005986753149438795, -0.0001595739342207339,
+    -0.00010897958933578602, -1.1874850914525268e-05, 9.95177881414558e-06,
+    3.335294407532635e-06, -7.944080988292788e-07, -5.519749882043928e-07,
+    6.469950447570599e-08, 8.436038429018422e-08, -5.9657187226535785e-09,
+    -1.1628151930906424e-08, 4.725561365281301e-10, 1.0302982970664645e-09,
+)  # fmt: skip
 
 # log 2 in two parts. The first is short enough for its multiples to be exact.
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -242,3 +253,10 @@ def digamma(x: Value) -> Value:
     inverse = 1 / z
     remainder = inverse * (inverse * _polynomial(inverse * inverse, _DIGAMMA) + 0.5)
     return select(x < 0, math.nan, log(z) - remainder - slope / product)
+
+
+@_kernel
+def scaled_normal_tail(a: Value) -> Value:
+    """Φ(-a) exp(a²/2), for a ≥ 0."""
+    t = 5 / (a + 5)
+    return t * _polynomial(2 * t - 1, _NORMAL_TAIL)

@@ -8,6 +8,7 @@ from ppl.graph import ArrayDraw, Draw, Graph
 from ppl.graph.rows import Array, classes
 from ppl.steps.arrays import ArrayGibbs, ArrayMetropolis
 from ppl.steps.enumeration import Enumeration, value_count
+from ppl.steps.flip import Flip
 from ppl.steps.gibbs import Gibbs
 from ppl.steps.metropolis import Metropolis
 from ppl.steps.scales import shape_of
@@ -44,7 +45,7 @@ def exact_step(graph: Graph, draw: Draw, cells: Array) -> Step | Refusal:
     if isinstance(draw, ArrayDraw) and is_constrained(draw):
         return ArrayGibbs.applies(graph, draw, cells)
     if graph.ranges.whole[cells].all():
-        return Enumeration.applies(graph, cells)
+        return Flip.applies(graph, cells) or Enumeration.applies(graph, cells)
     return Gibbs.applies(graph, cells)
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from ppl.errors import DataError, Notice, UsageError
+from ppl.graph.rows import Array
 from ppl.results import Record, Summary, save
 from ppl.results.files import PathLike
 from ppl.run.blas import one_blas_thread
@@ -19,8 +20,10 @@ from ppl.run.legs import WarmUp
 from ppl.run.options import DEFAULT_ESS, Options
 from ppl.run.program import Engine, Posterior
 from ppl.run.progress import Progress
+from ppl.run.starts_inits import inits_at
 from ppl.run.stopping import Pursuit
 from ppl.run.store import Position, Store
+from ppl.run.streams import Use, stream
 
 CHECKPOINT_SECONDS = 5.0
 _CHECKPOINT_SHARE = 0.05  # of the time, at most
@@ -66,13 +69,19 @@ def resume(posterior: Posterior, record: Record, options: Options) -> tuple[Reco
         course, pursuit = Course(**settings["course"]), settings["pursuit"]
         store = Store(engine, chains, Position(**settings["position"]))
         store.refill(record)
-        run = _Run(engine, options, course, store, pursuit and Pursuit(**pursuit))
-        run.crew.restore([_snapshot(record, chain) for chain in range(chains)])
+        same_code = settings.get("sampler") == engine.sampler.digest
+        run = _Run(
+            engine, options, course, store, Pursuit(**pursuit) if pursuit and same_code else None
+        )
+        if same_code:
+            run.crew.restore([_snapshot(record, chain) for chain in range(chains)])
     except (LookupError, TypeError, ValueError) as error:
-        cause = "this run cannot be resumed: it holds no chains that this version of ppl can read"
+        cause = "this run cannot be resumed: the record of its chains is damaged"
         raise DataError(cause, help="sample again") from error
     with closing(run), one_blas_thread():
         run.redirect(options.draws, options.ess)
+        if not same_code:
+            run.start_again(record.states)
         return run.finish()
 
 
@@ -114,6 +123,19 @@ class _Run:
     def close(self) -> None:
         self._progress.close()
         self.crew.close()
+
+    def start_again(self, states: Array) -> None:
+        """Tuning belongs to the code that did it, so other code warms up from the last states."""
+        warnings.warn(
+            "this run was made by another version of ppl or on another kind of processor, "
+            "so its chains warm up again from their last stored states",
+            Notice,
+            stacklevel=4,
+        )
+        course, graph = self.course, self.engine.posterior.graph
+        inits = [inits_at(graph, chain[-1]) if len(chain) else {} for chain in states]
+        self.crew.start(int(stream(course.seed, Use.RESTART, course.sweeps).integers(2**53)), inits)
+        course.warmed = 0
 
     def redirect(self, draws: int | None, ess: float | None) -> None:
         course, count = self.course, self.store.at.count
@@ -221,6 +243,7 @@ class _Run:
                 "monitor": self.engine.monitor,
                 "step": list(self.engine.forced.items()),
                 "course": asdict(course),
+                "sampler": self.engine.sampler.digest,
                 "position": asdict(at),
                 "pursuit": self.pursuit and asdict(self.pursuit),
             },

@@ -39,7 +39,7 @@ class Sampler:
         self._recorders: dict[bytes, Recorder] = {}
         plans = candidates(self.graph, working, forced or {})
         self.sweeper, self.default_warmup = best_of(self.machine, plans, self._starter)
-        self.plan = self.sweeper.plan
+        self.plan, self.digest = self.sweeper.plan, self.sweeper.run.digest()
 
     def recorder(self, cells: Array) -> Recorder:
         cells = np.asarray(cells, np.int64)

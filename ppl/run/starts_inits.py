@@ -34,6 +34,15 @@ def pinned_by(graph: Graph, inits: Mapping[str, Array]) -> Array:
     return pinned
 
 
+def inits_at(graph: Graph, unknowns: Array) -> dict[str, Array]:
+    """A stored state as starting values, but for the nodes that have rounded onto a bound."""
+    values, ranges = np.full(graph.size, np.nan), graph.ranges
+    values[graph.unknown] = unknowns
+    on_edge = ranges.open & ~graph.implied & ((values <= ranges.low) | (values >= ranges.high))
+    values[graph.mask(graph.lead[on_edge])[graph.lead] | ~graph.active] = np.nan
+    return {name: values[each.cells].reshape(each.shape) for name, each in graph.variables.items()}
+
+
 def _ignore(what: str) -> None:
     warnings.warn(f"ignored the starting value of {what}", Notice, stacklevel=2)
 

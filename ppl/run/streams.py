@@ -17,6 +17,7 @@ class Use(IntEnum):
     PRELUDE = 1
     PREDICTION = 2
     DATA_SET = 3
+    RESTART = 4
 
 
 def stream(seed: int, use: Use, number: int = 0) -> np.random.Generator:

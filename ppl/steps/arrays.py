@@ -6,15 +6,15 @@ import numpy as np
 
 from ppl import jit
 from ppl.distributions import DISTRIBUTIONS, SIMPLEX, ArrayForm, Drawn
-from ppl.graph import ArrayDraw, Graph, Pick, reads
-from ppl.graph.rows import Array, full
+from ppl.graph import ArrayDraw, Graph
+from ppl.graph.rows import Array
 from ppl.steps.blanket import Blanket, Conditionals
 from ppl.steps.computing import elements, workspace
 from ppl.steps.machine import LOG, Machine
 from ppl.steps.sampling import or_impossible
 from ppl.steps.step import Step, gain
 from ppl.symbolic.arrays import ArrayConditional, derive_array
-from ppl.symbolic.conditionals import Refusal
+from ppl.symbolic.conditionals import Refusal, settled_sums
 from ppl.symbolic.families import X
 
 _PARAMETERS = {
@@ -87,20 +87,14 @@ class ArrayGibbs(Step):
         cells = self.conditional.images.cells
         slots = np.full(self.graph.size, len(cells))
         slots[cells] = np.arange(len(cells))
-        fixed, varying = np.full(len(cells) + 1, float(self.family == "Dirichlet")), []
-        for each in self.conditional.contributions:
-            table, coefficient = each.factor.table, each.coefficients[X]
-            if isinstance(each.x, Pick) or reads(coefficient):
-                varying.append((table, each.x, coefficient))
-            else:
-                owners = full(slots[table.columns[each.x]], table.rows)
-                weights = full(table.evaluate(coefficient), table.rows)
-                fixed += np.bincount(owners, weights, len(fixed))
+        contributions = self.conditional.contributions
+        fixed = settled_sums(contributions, X, slots, len(cells) + 1) + (self.family == "Dirichlet")
         totals = machine.scratch(len(fixed))
         jit.copy(machine.program.constant(fixed), totals, machine.count(len(fixed)))
-        for table, x, coefficient in varying:
-            with machine.each(table) as row:
-                totals.add(machine.column(slots, row.address(x)), row(coefficient))
+        for each in contributions:
+            for coefficient in each.varying.values():
+                with machine.each(each.factor.table) as row:
+                    totals.add(machine.column(slots, row.address(each.x)), row(coefficient))
         return totals
 
     def _matrix_parameters(

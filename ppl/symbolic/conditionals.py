@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sympy import Expr, S
@@ -46,6 +47,28 @@ class Contribution:
     x: Expr
     coefficients: dict[Expr, Expr]
     limits: tuple[tuple[Expr, Expr], ...]
+
+    @property
+    def varying(self) -> dict[Expr, Expr]:
+        """The coefficients that have to be summed afresh in each sweep."""
+        chosen = isinstance(self.x, Pick)
+        return {s: c for s, c in self.coefficients.items() if chosen or reads(c)}
+
+
+def settled_sums(
+    contributions: Iterable[Contribution], statistic: Expr, slot_of: Array, slots: int
+) -> Array:
+    """The part of a statistic's coefficient that the data settle, summed in each cell's slot."""
+    total = np.zeros(slots)
+    for each in contributions:
+        if statistic in each.coefficients and statistic not in each.varying:
+            table = each.factor.table
+            owners, terms = (
+                slot_of[table.columns[each.x]],
+                table.evaluate(each.coefficients[statistic]),
+            )
+            total += np.bincount(full(owners, table.rows), full(terms, table.rows), slots)
+    return total
 
 
 @dataclass(frozen=True)
@@ -149,6 +172,14 @@ def counts(graph: Graph, factor: Factor, rows: Array, cells: Array) -> Array:
 
 def derive(graph: Graph, cells: Array) -> Conditional | Refusal:
     """The family of each of these cells given all others, or the term that stands in the way."""
+    found = contributions_to(graph, cells, partial(_contribution, graph))
+    return found if isinstance(found, Refusal) else _identify(graph, cells, found)
+
+
+def contributions_to(
+    graph: Graph, cells: Array, analyse: Callable[[Factor, Expr], Contribution | Refusal]
+) -> list[Contribution] | Refusal:
+    """What `analyse` makes of each read of the cells, in the rows that count for them."""
     mask, moved = graph.mask(cells), graph.moved_by(cells)
     contributions = []
     for whole in factors_for(graph, cells, moved):
@@ -162,11 +193,11 @@ def derive(graph: Graph, cells: Array) -> Conditional | Refusal:
             for x in found:
                 if (rows := _own_rows(graph, factor, x, mask)) is None:
                     continue
-                contribution = _contribution(graph, rows, x)
+                contribution = analyse(rows, x)
                 if isinstance(contribution, Refusal):
                     return contribution
                 contributions.append(contribution)
-    return _identify(graph, cells, contributions)
+    return contributions
 
 
 def _overlap(table: Table, found: list[Expr]) -> bool:
