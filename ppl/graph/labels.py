@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
-from itertools import combinations
+from dataclasses import replace
+from itertools import takewhile
+
+import numpy as np
 
 from ppl.data import Dataset
-from ppl.errors import DataError, Notice, Span
+from ppl.errors import DataError
 from ppl.graph import statements
 from ppl.graph.variables import Variable
 from ppl.syntax import tree
@@ -39,31 +41,34 @@ def check_labels(reading: tree.Reading, data: Dataset) -> None:
                 node.span,
                 f"use it as an index, as in 'effect[{text}]', or recode it as numbers in the data",
             )
-    _warn_of_unshared_codes(every, texts)
 
 
-def _warn_of_unshared_codes(every: list[statements.Placed], texts: Labels) -> None:
-    for group in _sharing_codes(every, texts):
-        for (first, _), (second, place) in combinations(group.items(), 2):
-            pairs = enumerate(zip(texts[first], texts[second], strict=False), 1)
-            for code, (one, other) in pairs:
-                if one != other:
-                    message = (
-                        f"{place}: the code {code} is '{one}' in '{first}' but '{other}' in "
-                        f"'{second}', and the model takes them for the same: give both columns "
-                        "as numbers, from one list of all the labels"
-                    )
-                    warnings.warn(message, Notice, stacklevel=1)
-                    return
+def with_shared_codes(reading: tree.Reading, data: Dataset) -> Dataset:
+    """The data, with one list of labels for the text columns that stand for the same things."""
+    every = list(statements.flatten([*reading.prelude, *reading.statements])) if data.labels else []
+    arrays, labels = dict(data.arrays), dict(data.labels)
+    groups = _sharing_codes(every, labels)
+    while group := next((g for g in groups if len({labels[name] for name in g}) > 1), None):
+        lists = [labels[name] for name in group]
+        # Where these are new data, the lists start with the fit's, whose codes must stay.
+        kept = [
+            same[0] for same in takewhile(lambda t: len(set(t)) == 1, zip(*lists, strict=False))
+        ]
+        shared = (*kept, *sorted(set().union(*lists) - set(kept)))
+        codes = {label: code for code, label in enumerate(shared, 1)}
+        for name in group:
+            recoded = np.array([np.nan, *map(codes.get, labels[name])])
+            arrays[name], labels[name] = recoded[np.nan_to_num(arrays[name]).astype(int)], shared
+    return replace(data, arrays=arrays, labels=labels)
 
 
-def _sharing_codes(every: list[statements.Placed], texts: Labels) -> list[dict[str, Span]]:
-    """The text columns that index one axis, or are compared, and a place where each is."""
-    groups: dict[object, dict[str, Span]] = {}
+def _sharing_codes(every: list[statements.Placed], texts: Labels) -> list[set[str]]:
+    """The text columns that index one axis, or are compared."""
+    groups: dict[object, set[str]] = {}
 
     def note(key: object, part: tree.Expression) -> None:
         if isinstance(part, tree.Name | tree.Index) and part.name in texts:
-            groups.setdefault(key, {}).setdefault(part.name, part.span)
+            groups.setdefault(key, set()).add(part.name)
 
     for node in (node for placed in every for node in _nodes(placed)):
         for axis, part in enumerate(tree.parts(node)):

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from sympy import Expr
 
+from ppl.algebra import Less, LessEqual
 from ppl.errors import Error, ModelError
 from ppl.graph import Formula, Graph, Reduction, cells_read, nodes, reads, selected
 from ppl.graph.arrows import boolean_matrix
@@ -165,7 +166,10 @@ class _Ties:
         blocks = Blocks(ties, _only(stacked(terms, graph.size), graph.mask(cells)), counts)
         step = Elimination(graph, blocks.found, self.box.low, self.box.high)
         how = "jointly" if blocks.exact else "in overlapping blocks"
-        step.exclusive, step.occasional = blocks.exact, not blocks.exact
+        # Among inequalities, moves of one cell do most of the work, and far more cheaply.
+        exact = blocks.exact or self.equations.nnz > 0
+        step.exclusive = exact or any(map(_is_equation, self.others))
+        step.occasional = not step.exclusive
         step.reason = f"zero probabilities lock them together, so they are drawn {how}"
         yield step
 
@@ -213,6 +217,12 @@ class _Ties:
             step = Leap(graph, np.unique(pairs), _both(pairs, graph.size))
             step.reason = "each confines the other, so they also move together"
             yield step
+
+
+def _is_equation(constraint: Constraint) -> bool:
+    """`dinterval` gives an equation too, but one whose side is an inequality."""
+    form = comparison(constraint)
+    return bool(form and form[1] and not form[0].has(Less, LessEqual))
 
 
 def _both(pairs: Array, size: int) -> csr_array:

@@ -11,6 +11,7 @@ import numpy as np
 from ppl.data import Dataset
 from ppl.errors import Error, ModelError
 from ppl.graph import Graph, build, nodes, statements
+from ppl.graph.labels import with_shared_codes
 from ppl.run.sampler import Forward
 from ppl.run.streams import Use, stream
 from ppl.syntax.tree import Draw, Reading, Tree
@@ -19,6 +20,7 @@ from ppl.syntax.tree import Draw, Reading, Tree
 def choose_reading(tree: Tree, data: Dataset, seed: int) -> tuple[int, Graph]:
     """The number of the valid reading, and its graph, whose data include the prelude's."""
     graphs, faults = {}, []
+    data = with_shared_codes(tree.readings[0], data)
     for number, reading in enumerate(tree.readings):
         try:
             graphs[number] = build(reading, _after_prelude(reading, data, seed))

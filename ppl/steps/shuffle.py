@@ -9,10 +9,8 @@ import numpy as np
 from ppl import jit
 from ppl.graph import Application, Graph, ScalarDraw, cells_read, leaves, rows_reading, selected
 from ppl.graph.rows import Array, at
-from ppl.steps.computing import elements
 from ppl.steps.machine import Machine
 from ppl.steps.step import Step
-from ppl.steps.walker import Register
 
 
 def shuffles(graph: Graph) -> Iterator[Shuffle]:
@@ -28,12 +26,10 @@ def shuffles(graph: Graph) -> Iterator[Shuffle]:
 def _exchangeable(graph: Graph, sets: Array) -> bool:
     """Whether the cells of each row have one prior, and no other factor reads them."""
     mask = graph.mask(sets)
-    draw, *others = selected(graph.draws, mask) or [None]
-    if (
-        others
-        or not isinstance(draw, ScalarDraw)
-        or not (graph.unknown & ~graph.cyclic)[sets].all()
-    ):
+    draws = selected(graph.draws, mask)
+    if len(draws) != 1 or not isinstance(draw := draws[0], ScalarDraw):
+        return False
+    if not (graph.unknown & ~graph.cyclic)[sets].all():
         return False
     row_of = np.zeros(graph.size, int)
     row_of[draw.outputs[:, 0]] = np.arange(len(draw))
@@ -53,26 +49,24 @@ class Shuffle(Step):
     reason = "only their sorted values are used, so each stored draw has them in a random order"
 
     def __init__(self, sets: Array):
-        self._sets = sets
+        self._width = sets.shape[1]
         self.cells = self.deferred = sets.ravel()
 
     def emit(self, machine: Machine) -> None:
-        planes, self._pending = machine.planes_of(self.cells), Register(machine)
-        self._saved = [(plane, machine.program.buffer(len(self.cells))) for plane in planes]
-        with jit.when(self._pending.value > 0), machine.rows(machine.whole(len(self.cells))) as k:
-            for plane, saved in self._saved:
-                plane[machine.column(self.cells, k)] = saved[k]
-        self._pending.value = 0.0
+        count = len(self.cells)
+        self._partners = machine.program.buffer(count, jit.INT, np.arange(count))
+        with jit.loop(0, machine.count(count), reverse=True) as place:
+            self._swap(machine, place)
+            self._partners[place] = place
 
     def finish(self, machine: Machine) -> None:
         """The shuffle of Fisher and Yates."""
-        self._pending.value, (count, width) = 1.0, self._sets.shape
-        with (
-            jit.loop(machine.count(count)) as unit,
-            elements(machine, self._sets, unit) as (k, cell),
-        ):
-            place = unit * width + jit.integer(jit.random.uniform() * (k + 1))
-            other = machine.column(self.cells, place)
-            for plane, saved in self._saved:
-                saved[unit * width + k] = plane[cell]
-                plane[cell], plane[other] = plane[other], plane[cell]
+        with jit.loop(machine.count(len(self.cells))) as place:
+            choices = place % self._width + 1
+            self._partners[place] = place - jit.integer(jit.random.uniform() * choices)
+            self._swap(machine, place)
+
+    def _swap(self, machine: Machine, place: jit.Value) -> None:
+        one, other = (machine.column(self.cells, k) for k in (place, self._partners[place]))
+        for plane in machine.planes_of(self.cells):
+            plane[one], plane[other] = plane[other], plane[one]

@@ -175,3 +175,12 @@ def test_a_task_that_kills_its_workers_is_an_error():
     future.set_exception(distributed.KilledWorker("chain", SimpleNamespace(address="w"), 3))
     with pytest.raises(ppl.SamplingError, match="lost a task"):
         result_of(future)
+
+
+def test_text_columns_that_index_one_axis_share_their_codes():
+    text = "skill[1:3] ~ Normal(0, 1); gap ~ Normal(skill[home] - skill[away], 1)"
+    named = {"home": ["Ayr", "Bath", "Ayr"], "away": ["Bath", "Cork", "Cork"], "gap": [1, 2, 4]}
+    coded = named | {"home": [1, 2, 1], "away": [2, 3, 3]}
+    one, other = (ppl.compile(text).sample(each, seed=1) for each in (named, coded))
+    np.testing.assert_array_equal(one["skill"], other["skill"])
+    assert list(one.summary()) == ["skill[Ayr]", "skill[Bath]", "skill[Cork]"]

@@ -164,9 +164,7 @@ def test_messages(topic, golden):
         (
             "s[1:3] ~ Flat()\nd = s[a] - s[b]",
             {"a": ["x", "z"], "b": ["y", "x"]},
-            "'z' in 'a' but 'y'",
         ),
-        ("same = a == b", {"a": ["x", "z"], "b": ["y", "x"]}, "'z' in 'a' but 'y'"),
     ],
 )
 def test_what_is_valid_but_hardly_meant_gets_a_warning(text, given, message):

@@ -62,10 +62,11 @@ def _axis(graph, row, cell):
     if graph.ranges.whole[cell]:
         return np.arange(low, high + 1), np.zeros(int(high - low) + 1)
     if np.isfinite(high):
-        values = special.expit(special.logit(x) + _GRID)
+        shares = special.expit(special.logit((x - low) / (high - low)) + _GRID)
         with np.errstate(divide="ignore"):
-            return values, np.log(values * (1 - values)) + _GRID_WEIGHTS
-    return x * np.exp(_GRID), np.log(x) + _GRID + _GRID_WEIGHTS
+            widths = np.log((high - low) * shares * (1 - shares))
+        return low + (high - low) * shares, widths + _GRID_WEIGHTS
+    return low + (x - low) * np.exp(_GRID), np.log(x - low) + _GRID + _GRID_WEIGHTS
 
 
 def _gaussian(rig, row, cells):

@@ -92,6 +92,8 @@ def conjugate_layer(w):
         ("Gamma(2 + {positive}, {sizes})", "Exponential(@)", "Normal({real}, precision=@)"),
         ("InverseGamma(3 + {positive}, {positive})", "Normal({real}, variance=@)", "Normal(0, @)"),
         ("Beta(1 + {positive}, 1 + {positive})", "Binomial({counts}, @)", "Bernoulli(1 - @)"),
+        ("Truncated(Beta(1 + {positive}, 2), upper=0.8)", "Binomial({counts}, @)"),
+        ("Truncated(Gamma(2, {positive}), lower=0.5)", "Poisson(@*{sizes})"),
         ("Exponential({positive})", "Poisson(@*{counts})", "Poisson(@ + 0.5)"),
     )
     units = w.rows(2)
@@ -247,6 +249,17 @@ def reductions(w):
         *(f"prod(tanh({some}))", f"sqrt(1 + sum({every}^2))", f"sd({every} + sin({every}))"),
     )
     w.respond(w.pick(total, f"{a}[{w.labels(rows, size)}[i]] - {total}"), rows)
+
+
+@motif
+def sorting(w):
+    """Sorted unknowns: exchangeable, with priors that differ, or also read unsorted."""
+    size, rows, s = w.pick(2, 3), w.rows(), w.name("o")
+    a = w.plate(
+        "a", w.pick(*["Normal({real}, 1)", "Gamma(3, 2)"] * 2, "Normal({numbers}, 1)"), size
+    )
+    w.add(f"{s}[1:{size}] = sort({a}[1:{size}])")
+    w.respond(f"{s}[{w.labels(rows, size)}[i]]" + w.pick("", "", "", f" + {a}[1]"), rows)
 
 
 @motif

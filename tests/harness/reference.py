@@ -37,6 +37,7 @@ FUNCTIONS = laws.LAWS | {
     "mean": lambda x: x.mean(axis=0),
     "sd": lambda x: x.std(axis=0, ddof=1),
     "min": lambda *xs: reduce(np.minimum, xs if xs[1:] else xs[0]),
+    "sort": lambda x: np.sort(x, axis=0),
     "max": lambda *xs: reduce(np.maximum, xs if xs[1:] else xs[0]),
 }
 

@@ -61,6 +61,12 @@ def test_gamma_functions_are_accurate(elementwise, name, exact):
     assert errors.max() <= 1e-14
 
 
+def test_the_normal_tail_is_accurate(elementwise):
+    points = np.append(POSITIVE[POSITIVE < 1e6], 0)
+    expected = exactly(lambda a: mpmath.ncdf(-a) * mpmath.exp(a * a / 2), points)
+    assert_allclose(elementwise(jit.scaled_normal_tail, points), expected, rtol=1e-14)
+
+
 def test_gamma_functions_at_the_edges(elementwise):
     inf, nan = np.inf, np.nan
     points = np.array([-inf, -2.5, 0, inf, nan, 1, 2])

@@ -1,8 +1,10 @@
 import signal
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
+from harness.moments import assert_moments
 
 import ppl
 from ppl.run import driver, monitors, stopping
@@ -161,3 +163,16 @@ def test_a_second_call_builds_nothing(model, monkeypatch):
     monkeypatch.setattr("ppl.model.fit.Summary", None)
     with warnings.catch_warnings(action="error"):
         assert model.sample(dict(DATA), draws=20, check=False)["theta"].shape == (4, 20, 6)
+
+
+def test_a_run_of_the_first_release_goes_on_from_its_last_states():
+    stored = ppl.load(Path(__file__).with_name("version-1.nc"))
+    with pytest.warns(ppl.Notice, match="warm up again"):
+        longer = stored.resume(draws=4000)
+    np.testing.assert_array_equal(longer["mu"][:, :40], stored["mu"])
+    mu, sigma = np.meshgrid(np.linspace(-15, 15, 600), np.linspace(0.02, 12, 600))
+    squares = (stored.record.data.arrays["y"][:, None, None] - mu) ** 2 / sigma**2
+    weights = np.exp(-(mu**2) / 200 - sigma**2 / 8) * ((1 + squares / 5) ** -3 / sigma).prod(axis=0)
+    mean = np.average(mu, weights=weights)
+    assert_moments(longer["mu"], mean, np.average((mu - mean) ** 2, weights=weights))
+    assert_same(longer.resume(draws=4100), longer.resume(draws=4050).resume(draws=4100))

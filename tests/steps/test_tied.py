@@ -197,6 +197,16 @@ def test_discrete_ties_match_enumeration(sample, name):
     assert_moments(sample(text, values), states, weigh(states))
 
 
+def test_blocks_under_an_inequality_may_sit_out_sweeps(sample):
+    text = "x[1:30] ~ Bernoulli(0.1); y ~ Bernoulli(sum(x)^2 > 5)"
+    [step] = ties(text, {"y": 1})
+    assert step.occasional
+    totals, counts = sample(text, {"y": 1}).sum(axis=1), np.arange(3, 31)
+    for power in (1, 2):
+        expected = np.average(counts**power, weights=stats.binom.pmf(counts, 30, 0.1))
+        assert_mean(totals**power, expected)
+
+
 def test_a_long_stored_count_is_covered_by_overlapping_blocks(sample):
     text = "x[1:30] ~ Bernoulli(p); y ~ Bernoulli(sum(x)^2 == 4)"
     values = {"p": np.linspace(0.2, 0.6, 30), "y": 1}
