@@ -161,10 +161,6 @@ def test_messages(topic, golden):
     [
         ("for i in N { y[i] ~ Normal(0, 1) }", {"N": 2, "y": [1, 2]}, "runs once: write 1:N"),
         ("s[1:3] ~ IntrinsicCAR([2, 3, 1], 1, [1, 1, 1], 1)", {}, "in both directions"),
-        (
-            "s[1:3] ~ Flat()\nd = s[a] - s[b]",
-            {"a": ["x", "z"], "b": ["y", "x"]},
-        ),
     ],
 )
 def test_what_is_valid_but_hardly_meant_gets_a_warning(text, given, message):
