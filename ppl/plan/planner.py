@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from sympy import Tuple
 
 from ppl.graph import Graph, nodes
 from ppl.graph.rows import Array
@@ -17,8 +18,8 @@ from ppl.plan.forced import Forced, activated, forced_steps
 from ppl.plan.nodewise import groups, nodewise
 from ppl.plan.plan import Plan
 from ppl.plan.tied import tied_steps
-from ppl.steps.centring import own_reads
 from ppl.steps.forest import ForestSum
+from ppl.steps.hierarchy import own_reads
 from ppl.steps.layer import Layer
 from ppl.steps.shuffle import shuffles
 from ppl.steps.step import Step
@@ -107,8 +108,8 @@ class _Planner:
             self._singles_but(joint.cells),
         )
         yield Outline(name, [joint, *rest])
-        if block.differentiable and block.hierarchical:
-            walks = any(len(own_reads(self.graph, draw)) > 1 for draw in block.hierarchical)
+        if block.differentiable and (draws := block.effects.draws):
+            walks = any(len(own_reads(self.graph, d, Tuple(*d.arguments))) > 1 for d in draws)
             centred = Block(self.graph, block.cells, block.layers, centred=True)
             yield Outline(f"{name}, centred", [replace(joint, block=centred), *rest], not walks)
 

@@ -15,9 +15,9 @@ from ppl.graph import ArrayDraw, Pick, Read, ScalarDraw, selected
 from ppl.graph.rows import Array, full
 from ppl.run.starts_priors import heed_priors
 from ppl.run.starts_state import State
+from ppl.symbolic.locations import LOCATIONS
 
 _NARROW = 20.0  # an interval that guesses cover from end to end
-_LOCATIONS = ("mean", "loc")
 
 
 def guess(state: State, spread: float) -> None:
@@ -63,7 +63,7 @@ def _follow_data(state: State, values: Array, spread: float) -> Array:
         if not isinstance(draw, ScalarDraw) or not rows.any():
             continue
         named = dict(zip(draw.form.parameters, draw.arguments, strict=True))
-        location = next((named[name] for name in _LOCATIONS if name in named), None)
+        location = next((named[name] for name in LOCATIONS if name in named), None)
         source = location.args[0] if isinstance(location, Pick) else location
         if not isinstance(source, Read) or draw.form.name.startswith("Log"):
             continue

@@ -7,11 +7,10 @@ import numpy as np
 from ppl.graph import Draw, ScalarDraw, cells_read, evaluate_in_turn, selected
 from ppl.graph.rows import Array
 from ppl.run.starts_state import State
+from ppl.symbolic.locations import LOCATIONS, SCALE_POWERS
 
 _REACH = 1.5  # scales from the centre
 _PEAKED = 5.0  # the Gamma shape, or Poisson rate, below which a prior counts as vague
-# The power of each parameter that is a scale.
-_POWERS = {"sd": 1, "scale": 1, "variance": 0.5, "cov": 0.5, "precision": -0.5, "rate": -1}
 _ON_LOG_SCALE = ("LogNormal", "Gamma")
 
 
@@ -34,15 +33,15 @@ def heed_priors(state: State, movable: Array, spread: float) -> None:
 def _centre_and_scale(state: State, draw: Draw) -> tuple[Array, Array] | None:
     """Both are of the logarithm for the families `_ON_LOG_SCALE`. A vague prior's scale is NaN."""
     name, names = draw.form.name, draw.form.parameters
-    location = next((each for each in ("mean", "loc") if each in names), None)
-    spelling = next((each for each in _POWERS if each in names), None)
+    location = next((each for each in LOCATIONS if each in names), None)
+    spelling = next((each for each in SCALE_POWERS if each in names), None)
     if spelling is None or not (location or name in ("Gamma", "Poisson")):
         return None
     given = _arguments(state, draw)
     if name == "Poisson":
         rate = given["rate"]
         return rate, np.where(rate < _PEAKED, np.nan, np.sqrt(rate))
-    size, power = given[spelling], _POWERS[spelling]
+    size, power = given[spelling], SCALE_POWERS[spelling]
     if not isinstance(draw, ScalarDraw):
         size, power = size[:, :: draw.side + 1], np.sign(power) / 2
     if name == "Gamma":

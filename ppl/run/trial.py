@@ -32,6 +32,7 @@ _DRAWS = (100, 2000)  # least and most, for one score
 _WORK, _LONG_WORK = 2e7, 1e8  # that a score may take beyond its least draws; and a second look
 _CREDIBLE, _DOUBT = 20, 3  # effective draws; even a chain that only drifts shows the second
 _MOST_THINNED = 20
+_GLIMPSE, _MOST_MIXING = 5, 3  # sweeps, after which a move too costly to win is given up
 _TRIFLING, _COSTLY = 5e3, 3e5  # work a sweep
 _PATIENCE = 5e9  # work in one trial, after which any plan that moves will do
 _POOR_MIXING, _GOOD_MIXING = 0.03, 0.25
@@ -48,7 +49,8 @@ def best_of(machine: Machine, plans: Iterator[Plan], starter: Starter) -> tuple[
     trials = [_Trial(first, starter)]
     while not (trials[-1].is_good_enough or trials[-1].is_instant) and (plan := next(plans, None)):
         if not plan.last_resort or max(trial.mixing for trial in trials) < _POOR_MIXING:
-            trials.append(_Trial(Sweeper(machine, plan), starter))
+            rival = max(trial.score for trial in trials)
+            trials.append(_Trial(Sweeper(machine, plan), starter, rival))
     best = max(trials, key=lambda trial: trial.score * (_MARGIN if trial is trials[0] else 1))
     if losers := [trial for trial in trials if trial is not best]:
         shares = (
@@ -83,7 +85,8 @@ def _watched(machine: Machine) -> Array:
 class _Trial:
     """`mixing` is effective draws a sweep for the slowest watched cell, `cost` work a sweep."""
 
-    def __init__(self, sweeper: Sweeper, starter: Starter):
+    def __init__(self, sweeper: Sweeper, starter: Starter, rival: float = 0.0):
+        self._rival = rival
         self.sweeper, machine = sweeper, sweeper.machine
         self._cells = _watched(machine)
         self._record = machine.program.function(self._emit_record, jit.INT, jit.INT, jit.REALS)
@@ -93,7 +96,9 @@ class _Trial:
         total = _affordable(_TRIAL_WARMUPS, sweeper.machine.work(memory) / _GLANCE)
         sweeper.warm_up(memory, _GLANCE, total, total)
         sweeper.end_warm_up(memory)
-        self.mixing, self.cost = (0.0, 1.0) if _choosing(sweeper) else self._measure()
+        self.mixing, self.cost = 0.0, 1.0
+        if not _choosing(sweeper):
+            self.mixing, self.cost = self._measure()
         for step in _choosing(sweeper):
             self._choose(step)
 
@@ -145,12 +150,18 @@ class _Trial:
         memory, machine, (least, most) = self._memory, self.sweeper.machine, _DRAWS
         out, before = np.empty((most, len(self._cells))), machine.work(memory) - 1
         memory[machine.divergences][0] = 0
-        memory.call(self._record, least, thin, out)
+        memory.call(self._record, _GLIMPSE, thin, out)
+        glimpse, to_beat = machine.work(memory) - before, max(self.score, self._rival)
+        if glimpse * to_beat > _MOST_MIXING * _GLIMPSE * thin:
+            return 0.0, _GLIMPSE * thin, glimpse
+        memory.call(self._record, least - _GLIMPSE, thin, out[_GLIMPSE:])
         count = int(min(most, least + least * thin * _WORK / (machine.work(memory) - before)))
         memory.call(self._record, count - least, thin, out[least:])
         figures = diagnose(np.ascontiguousarray(out[:count].T[:, None]))
         sizes = np.fmin(figures["ess_bulk"], 2.5 * figures["ess_tail"])
         stuck = (figures["variety"] == 0) & machine.graph.ranges.open[self._cells]
-        size = np.where(stuck, 0.0, np.nan_to_num(sizes, nan=count)).min(initial=3 * count)
+        size = np.where(stuck, 0.0, np.nan_to_num(sizes, nan=count)).min(
+            initial=_MOST_MIXING * count
+        )
         trust = 1 / (1 + (memory[machine.divergences][0] / (0.002 * count * thin)) ** 2)
         return size * trust, count * thin, machine.work(memory) - before

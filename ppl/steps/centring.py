@@ -1,8 +1,8 @@
 """Non-centring, to a degree that each element learns in warm-up.
 
-A Normal node with mean m and precision p, about which all else says roughly g·x - h·x²/2, is placed
-at x = (p·m + g)/(p + h) + u/√(p + h). With h = 0 that is the non-centred form, and with a large h
-the centred one. In between, u is nearly standard normal whatever the parents are
+A node with location m and precision p, about which all else says roughly g·z - h·z²/2, is placed at
+z = (p·m + g)/(p + h) + u/√(p + h), where z is its value or the log of that. With h = 0 this is the
+non-centred form, and with a large h the centred one. In between, u hardly depends on the parents
 (Papaspiliopoulos, Roberts and Sköld 2003; Kleppe 2019).
 """
 
@@ -14,127 +14,108 @@ import numpy as np
 from sympy import Expr, S
 
 from ppl import jit
-from ppl.graph import Graph, Read, ScalarDraw, cells_read, reads, selected
-from ppl.graph.rows import Array
-from ppl.steps.adjoints import Adjoints
-from ppl.steps.coordinates import Chart
-from ppl.steps.machine import VALUE, Extent, Machine, Row
-from ppl.symbolic.conditionals import cell_reads, entries
+from ppl.algebra import Log
+from ppl.distributions import Drawn
+from ppl.graph import Read, ScalarDraw
+from ppl.steps.adjoints import Adjoints, Pull
+from ppl.steps.hierarchy import own_reads
+from ppl.steps.machine import LOG, VALUE, Extent, Machine, Row
+from ppl.symbolic.locations import RESIDUAL, located
 from ppl.symbolic.statistics import Splitter, Terms
 
-_FAR = 10.0  # Bounds such as T(-16, 16) only guard a link against overflow, and are seldom met.
-_MOMENTS = 4  # of x, x², r and r·x, where r is the slope of all but the node's own prior
+_MOMENTS = 4  # of z, z², r and r·z, where r is the slope of all but the node's own prior
 
 
-def _precision(draw: ScalarDraw) -> Expr:
-    return -2 * Splitter(draw.x)(draw.bind(draw.form.log_density))[draw.x**2]
+class Shifted:
+    """The coordinates of one statement's nodes. `follow` sets them, once their parents are set.
 
-
-def hierarchical(graph: Graph, block: Array, moved: Array, hidden: Array) -> list[ScalarDraw]:
-    """The Normal nodes of a block whose scale moves with it, and that read no `hidden` cell.
-
-    Scales are worked out first, so none of them may depend on a computed or a shifted cell.
-    """
-    normal = (d for d in graph.draws if isinstance(d, ScalarDraw) and d.form.name == "Normal")
-    free = block & ~graph.cyclic & (graph.ranges.low <= -_FAR) & (graph.ranges.high >= _FAR)
-    draws = selected([d for d in normal if not any(map(reads, d.arguments[2:]))], free)
-    scales = {
-        draw: cells
-        for draw in draws
-        if block[cells := cells_read(draw.table.links(draw.arguments[1]))].any()
-        and not (moved & ~block)[cells].any()
-        and not hidden[cells_read(draw.links())].any()
-    }
-    in_scales = graph.mask(np.concatenate([np.zeros(0, int), *scales.values()]))
-    return [draw for draw in scales if not in_scales[draw.outputs].any()]
-
-
-def own_reads(graph: Graph, draw: ScalarDraw) -> list[Expr]:
-    """The reads by which the means of a statement's nodes depend on others of them."""
-    own = graph.mask(draw.outputs)
-    return [read for read in cell_reads(draw.arguments[0]) if own[entries(draw.table, read)].any()]
-
-
-class Shifted(Chart):
-    """`place` only prepares x = slope·m + offset. `follow` sets x, once its parents are set.
-
-    The chart also gives the square in the nodes' own prior, from u: x - m may have rounded to zero.
+    It also gives their log prior, from u: z - m may have rounded to zero.
     """
 
     linear = True
 
     def __init__(self, machine: Machine, draw: ScalarDraw):
-        self.draw, self.size = draw, len(draw)
-        self.mean, self.precision = draw.arguments[0], _precision(draw)
+        prior = located(draw)
+        assert prior is not None
+        self.machine, self.draw, self.size, self.prior = machine, draw, len(draw), prior
+        self._z = Log(draw.x) if prior.logged else draw.x
         self.h, self.g = (machine.program.buffer(self.size) for _ in range(2))
-        self.variance, self.slope, self.offset, self.residual = (
-            machine.scratch(self.size) for _ in range(4)
+        self.variance, self.slope, self.offset, self.residual, self.force, self.on_z = (
+            machine.scratch(self.size) for _ in range(6)
         )
         cells, ranges = draw.outputs[:, 0], machine.graph.ranges
         ends = (ranges.low[cells], operator.lt), (ranges.high[cells], operator.gt)
-        self._bounds = [(end, holds) for end, holds in ends if np.isfinite(end).any()]
+        self._bounds = [pair for pair in ends if np.isfinite(pair[0]).any() and not prior.logged]
         self.moments = machine.program.buffer(_MOMENTS * self.size + 1)
 
-    def place(self, machine: Machine, u: jit.Array, log_jacobian: jit.Sum) -> None:
-        with machine.each(self.draw.table) as row:
-            k, precision = row.number, row(self.precision)
-            self.variance[k] = variance = 1 / (precision + self.h[k])
-            self.slope[k] = precision * variance
-            self.offset[k] = self.g[k] * variance + u[k] * jit.sqrt(variance)
-            log_jacobian.add(jit.log(variance) / 2)
+    def follow(self, extent: Extent, u: jit.Array, log_jacobian: jit.Sum) -> None:
+        with self.machine.each(self.draw.table, extent) as row:
+            slope, offset = self._line(row, u, log_jacobian)
+            z, cell = slope * row(self.prior.location) + offset, row.address(self.draw.x)
+            if self.prior.logged:
+                self.machine.write(self.draw.outputs, cell, Drawn(jit.exp(z), z))
+            else:
+                self.machine.value[cell] = z
 
-    def add_prior(self, row: Row, total: jit.Sum) -> jit.Value:
-        """Add a row's square, and return its derivative in the mean."""
-        k, precision = row.number, row(self.precision)
+    def _line(self, row: Row, u: jit.Array, log_jacobian: jit.Sum) -> tuple[jit.Value, jit.Value]:
+        """z = slope·m + offset"""
+        k, precision = row.number, row(self.prior.precision)
+        self.variance[k] = variance = jit.select(precision > 0, 1 / (precision + self.h[k]), np.nan)
+        self.slope[k] = slope = precision * variance
+        self.offset[k] = offset = self.g[k] * variance + u[k] * jit.sqrt(variance)
+        log_jacobian.add(jit.log(variance) / 2)
+        return slope, offset
+
+    def add_prior(self, row: Row, total: jit.Sum, pull: Pull | None = None) -> None:
+        k, density = row.number, self.prior.density
         shrinkage = self.h[k] * self.variance[k]
-        self.residual[k] = residual = self.offset[k] - shrinkage * row(self.mean)
-        square = -precision * residual * residual / 2
+        residual = self.offset[k] - shrinkage * row(self.prior.location)
+        at = row.supposing({RESIDUAL: residual})
+        level = at(density)
         for bound, holds in self._bounds:
-            square = jit.select(holds(row.column(bound), row(self.draw.x)), square, -np.inf)
-        total.add(square)
-        return precision * residual * shrinkage
-
-    def follow(self, machine: Machine, extent: Extent) -> None:
-        with machine.each(self.draw.table, extent) as row:
-            x = self.slope[row.number] * row(self.mean) + self.offset[row.number]
-            machine.value[row.address(self.draw.x)] = x
+            level = jit.select(holds(row.column(bound), row(self.draw.x)), level, -np.inf)
+        total.add(level)
+        if pull is not None:
+            self.residual[k] = residual
+            self.force[k] = force = at.gradient(density, [RESIDUAL])[RESIDUAL]
+            pull(at, density, 1.0)
+            pull(row, self.prior.location, -force * shrinkage)
 
     def locate(self, machine: Machine, u: jit.Array) -> None:
         with machine.each(self.draw.table) as row:
-            k, x = row.number, row(self.draw.x)
-            pull = row(self.precision) * (x - row(self.mean)) + self.h[k] * x - self.g[k]
-            u[k] = pull / jit.sqrt(row(self.precision) + self.h[k])
+            k, z, precision = row.number, row(self._z), row(self.prior.precision)
+            pull = precision * (z - row(self.prior.location)) + self.h[k] * z - self.g[k]
+            u[k] = pull / jit.sqrt(precision + self.h[k])
 
-    def reverse(self, adjoints: Adjoints, extent: Extent) -> None:
-        with adjoints.each(self.draw.table, [self.mean], extent) as (row, pull):
-            pull(
-                row,
-                self.mean,
-                adjoints.planes[VALUE][row.address(self.draw.x)] * self.slope[row.number],
-            )
+    def reverse(self, adjoints: Adjoints, extent: Extent, u: jit.Array, out: jit.Array) -> None:
+        """Pass the nodes' derivatives on to u and to their parents."""
+        prior = self.prior
+        with adjoints.each(self.draw.table, [prior.location, prior.precision], extent) as (
+            row,
+            pull,
+        ):
+            k, on_z = row.number, self._taken(adjoints, row)
+            self.on_z[k], variance, residual = on_z, self.variance[k], self.residual[k]
+            on_residual, sd = on_z + self.force[k], jit.sqrt(variance)
+            out[k] = on_residual * sd
+            pull(row, prior.location, on_z * self.slope[k])
+            pull(row, prior.precision, variance * (on_residual * (u[k] * sd / 2 - residual) - 0.5))
 
-    def pull_back(self, adjoints: Adjoints, u: jit.Array, gradient: jit.Array) -> None:
-        """This must come before the pull-back of the scale's own cells."""
-        with adjoints.each(self.draw.table, [self.precision]) as (row, pull):
-            k, precision = row.number, row(self.precision)
-            residual, variance = self.residual[k], self.variance[k]
-            self.offset[k] = on_x = adjoints.take(VALUE, row.address(self.draw.x))
-            on_residual, sd = on_x - precision * residual, jit.sqrt(variance)
-            gradient[k] = on_residual * sd
-            own = -(variance + residual * residual) / 2
-            pull(row, self.precision, own + on_residual * variance * (u[k] * sd / 2 - residual))
+    def _taken(self, adjoints: Adjoints, row: Row) -> jit.Value:
+        cell = row.address(self.draw.x)
+        on_x = adjoints.take(VALUE, cell)
+        return on_x * row(self.draw.x) + adjoints.take(LOG, cell) if self.prior.logged else on_x
 
     def observe(self, machine: Machine) -> None:
         """Directly after a gradient, add to the moments that `tune` uses."""
         with machine.each(self.draw.table) as row:
-            k, x = row.number, row(self.draw.x)
-            slope = self.offset[k]
-            for number, moment in enumerate((x, x * x, slope, slope * x)):
+            k, z, slope = row.number, row(self._z), self.on_z[row.number]
+            for number, moment in enumerate((z, z * z, slope, slope * z)):
                 self.moments.add(k + machine.count(1 + number * self.size), moment)
         self.moments.add(0, 1.0)
 
     def tune(self, memory: jit.Memory, update: bool) -> None:
-        """Regress r on x, which gives g and -h."""
+        """Regress r on z, which gives g and -h."""
         moments = memory[self.moments]
         with np.errstate(all="ignore"):
             x, xx, r, rx = moments[1:].reshape(_MOMENTS, -1) / moments[0]
@@ -158,9 +139,12 @@ class Chained(Shifted):
 
     @staticmethod
     def applies(machine: Machine, draw: ScalarDraw) -> Chained | None:
-        cells, mean, table = draw.outputs[:, 0], draw.arguments[0], draw.table
-        own = machine.graph.mask(cells)
-        inner = own_reads(machine.graph, draw)
+        graph, table, prior = machine.graph, draw.table, located(draw)
+        assert prior is not None
+        cells, own, mean = draw.outputs[:, 0], graph.mask(draw.outputs), prior.location
+        inner = own_reads(graph, draw, mean)
+        if prior.logged or own_reads(graph, draw, prior.precision):
+            return None
         if len(inner) != 1 or not isinstance(inner[0], Read) or not table.columns[inner[0]].ndim:
             return None
         before, terms = table.columns[inner[0]], Splitter(inner[0])(mean)
@@ -168,26 +152,31 @@ class Chained(Shifted):
         affine = set(terms) <= {S.One, inner[0]}
         return Chained(machine, draw, inner[0], terms) if in_order and affine else None
 
-    def follow(self, machine: Machine, extent: Extent) -> None:
+    def follow(self, extent: Extent, u: jit.Array, log_jacobian: jit.Sum) -> None:
+        machine = self.machine
         with machine.each(self.draw.table, extent) as row:
             k, linked = row.number, row.column(self.linked) > 0
-            self.carry[k] = jit.select(linked, self.slope[k] * row(self.factor), 0.0)
-            mean = jit.select(linked, row(self.rest), row(self.mean))
-            self.running[k] = self.slope[k] * mean + self.offset[k]
-        self._scan(machine, reverse=False)
+            slope, offset = self._line(row, u, log_jacobian)
+            self.carry[k] = jit.select(linked, slope * row(self.factor), 0.0)
+            mean = jit.select(linked, row(self.rest), row(self.prior.location))
+            self.running[k] = slope * mean + offset
+        self._scan(reverse=False)
         with machine.each(self.draw.table, extent) as row:
             machine.value[row.address(self.draw.x)] = self.running[row.number]
 
-    def _scan(self, machine: Machine, reverse: bool) -> None:
+    def _scan(self, reverse: bool) -> None:
         total = jit.Variable(0.0)
-        with jit.loop(0, machine.count(self.size), reverse=reverse) as k:
+        with jit.loop(0, self.machine.count(self.size), reverse=reverse) as k:
             self.running[k] = total.value = self.running[k] + self.carry[k + reverse] * total.value
 
-    def reverse(self, adjoints: Adjoints, extent: Extent) -> None:
-        """Pulling the mean back adds to each linked node just what the scan has added."""
-        machine = adjoints.machine
-        with machine.each(self.draw.table, extent) as row:
+    def reverse(self, adjoints: Adjoints, extent: Extent, u: jit.Array, out: jit.Array) -> None:
+        """Pulling the means back adds to each linked node again what the scan has added."""
+        with self.machine.each(self.draw.table, extent) as row:
             self.running[row.number] = adjoints.planes[VALUE][row.address(self.draw.x)]
-        self._scan(machine, reverse=True)
-        with adjoints.each(self.draw.table, [self.mean], extent) as (row, pull):
-            pull(row, self.mean, self.running[row.number] * self.slope[row.number])
+        self._scan(reverse=True)
+        super().reverse(adjoints, extent, u, out)
+        with self.machine.each(self.draw.table, extent) as row:
+            adjoints.take(VALUE, row.address(self.draw.x))
+
+    def _taken(self, adjoints: Adjoints, row: Row) -> jit.Value:
+        return self.running[row.number]

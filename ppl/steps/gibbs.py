@@ -25,11 +25,12 @@ class Gibbs(Summing):
         return conditional if isinstance(conditional, Refusal) else Gibbs(graph, cells, conditional)
 
     def _draw(self, machine: Machine, cells: Array, units: Extent, totals: list[jit.Array]) -> None:
-        ranges, limited = self.graph.ranges, len(totals) > len(self._statistics)
+        form, limited = self.conditional.family.form, len(totals) > len(self._statistics)
+        low, high = self.graph.ranges.low[cells], self.graph.ranges.high[cells]
         with machine.rows(units.one_at_a_time()) as unit:
             numbers = [total[unit] for total in totals]
-            if not limited and self.conditional.is_truncated(self.graph, cells):
-                numbers += [machine.column(end[cells], unit) for end in (ranges.low, ranges.high)]
+            if not limited and (low.max() > float(form.lower) or high.min() < float(form.upper)):
+                numbers += [machine.column(end, unit) for end in (low, high)]
             drawn = self._variate(numbers)
             with jit.when(~jit.isnan(drawn.value)):
                 machine.write(cells, machine.column(cells, unit), drawn)

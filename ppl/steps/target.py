@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from sympy import Add
 
 from ppl import jit
 from ppl.graph import (
     ArrayDraw,
     Definition,
-    Factor,
     Graph,
     ScalarDraw,
     cells_read,
-    reads,
     rows_reading,
     selected,
 )
 from ppl.graph.rows import Array
 from ppl.steps import sequence
 from ppl.steps.adjoints import Adjoints, can_reverse, has_gradient
-from ppl.steps.centring import Chained, Shifted, hierarchical
+from ppl.steps.centring import Chained, Shifted
 from ppl.steps.computing import compute
 from ppl.steps.coordinates import Chart, Scalars, Spaces
+from ppl.steps.hierarchy import Effects
 from ppl.steps.layer import Layer
 from ppl.steps.machine import Extent, Machine
 from ppl.steps.scales import Scale, by_shape
+from ppl.symbolic.locations import RESIDUAL
 
 
 class Block:
@@ -65,8 +63,8 @@ class Block:
         )
 
     @cached_property
-    def hierarchical(self) -> list[ScalarDraw]:
-        return hierarchical(self.graph, self.graph.mask(self.cells), self.moved, self.hidden)
+    def effects(self) -> Effects:
+        return Effects(self.graph, self.cells, self.hidden)
 
     @cached_property
     def reads(self) -> Array:
@@ -84,19 +82,24 @@ class Target:
 
     def __init__(self, machine: Machine, block: Block, gradients: bool):
         self.machine, self.block, graph = machine, block, block.graph
-        mask, centred = graph.mask(block.cells), graph.mask(block.cells)
-        draws = block.hierarchical if gradients and not block.centred else []
+        draws, self._unread, self.factors, self._moved = [], [], block.factors, block.moved
+        if gradients and not block.centred:
+            effects = block.effects
+            draws, self._unread, self._moved = effects.draws, effects.computed, effects.moved
+            self.factors = list(effects.others(block.factors))
+        self._arrange(draws)
+        centred = graph.mask(block.cells)
         for draw in draws:
             centred[draw.outputs] = False
-        self.factors = list(_but_squares(block.factors, mask & ~centred))
-        self._arrange(draws)
         for nodes in block.nodes:
             centred[nodes.outputs] = False
         shapes = by_shape(graph, np.flatnonzero(centred))
         scalars = [Scalars(Scale.of(graph, cells)) for cells in shapes]
-        self.charts: list[Chart] = [*self.shifted.values(), *scalars, *map(Spaces, block.nodes)]
-        self._starts = np.cumsum([0, *(chart.size for chart in self.charts)])
-        self.linear = np.repeat([chart.linear for chart in self.charts], np.diff(self._starts))
+        self.charts: list[Chart] = [*scalars, *map(Spaces, block.nodes)]
+        parts: list[Shifted | Chart] = [*self.shifted.values(), *self.charts]
+        sizes = [part.size for part in parts]
+        self._starts = dict(zip(parts, map(machine.count, np.cumsum([0, *sizes])), strict=False))
+        self.linear = np.repeat([part.linear for part in parts], sizes)
         self.shifted_size = sum(map(len, draws))
         self.place = machine.program.function(self._place, jit.REALS)
         self.locate = machine.program.function(self._locate, jit.REALS)
@@ -104,35 +107,34 @@ class Target:
     def _arrange(self, draws: list[ScalarDraw]) -> None:
         """Order the formulas and the shifted nodes. A chain cannot take turns with others."""
         machine, graph = self.machine, self.block.graph
-        definitions: list[Definition] = [*self.block.computed, *draws]
+        definitions: list[Definition] = [*self.block.computed, *self._unread, *draws]
         chains = {draw: chart for draw in draws if (chart := Chained.applies(machine, draw))}
         self._order = sequence.Sequence(graph, definitions, ordered=list(chains))
         if self._order.takes_turns(list(chains)):
             chains, self._order = {}, sequence.Sequence(graph, definitions)
         self.shifted = {draw: chains.get(draw) or Shifted(machine, draw) for draw in draws}
 
-    def _sections(self) -> list[tuple[Chart, jit.Value]]:
-        return [
-            (chart, self.machine.count(start))
-            for chart, start in zip(self.charts, self._starts, strict=False)
-        ]
-
     def _place(self, u: jit.Array) -> jit.Value:
         log_jacobian = jit.Sum()
-        for chart, start in reversed(self._sections()):
-            chart.place(self.machine, u.at(start), log_jacobian)
-        self._order.run(self.machine, self._follow)
+
+        def follow(definition: Definition, extent: Extent) -> None:
+            if isinstance(definition, ScalarDraw):
+                shifted = self.shifted[definition]
+                shifted.follow(extent, u.at(self._starts[shifted]), log_jacobian)
+            else:
+                compute(definition, self.machine, extent)
+
+        for chart in self.charts:
+            chart.place(self.machine, u.at(self._starts[chart]), log_jacobian)
+        self._order.run(self.machine, follow)
         return log_jacobian.value
 
-    def _follow(self, definition: Definition, extent: Extent) -> None:
-        if isinstance(definition, ScalarDraw):
-            self.shifted[definition].follow(self.machine, extent)
-        else:
-            compute(definition, self.machine, extent)
-
     def _locate(self, u: jit.Array) -> None:
-        for chart, start in self._sections():
-            chart.locate(self.machine, u.at(start))
+        machine = self.machine
+        unread = sequence.Sequence(machine.graph, self._unread)
+        unread.run(machine, lambda each, extent: compute(each, machine, extent))
+        for part, start in self._starts.items():
+            part.locate(machine, u.at(start))
 
     def _begin(self, u: jit.Array) -> jit.Sum:
         total = jit.Sum()
@@ -157,19 +159,21 @@ class Target:
 
     @cached_property
     def gradient(self) -> jit.Function:
-        adjoints = Adjoints(self.machine, self.block.moved)
-
-        def reverse(definition: Definition, extent: Extent) -> None:
-            if isinstance(definition, ScalarDraw):
-                self.shifted[definition].reverse(adjoints, extent)
-            else:
-                adjoints.reverse(definition, extent)
+        adjoints = Adjoints(self.machine, self._moved)
 
         def body(u: jit.Array, out: jit.Array) -> jit.Value:
+            def reverse(definition: Definition, extent: Extent) -> None:
+                if isinstance(definition, ScalarDraw):
+                    start = self._starts[shifted := self.shifted[definition]]
+                    shifted.reverse(adjoints, extent, u.at(start), out.at(start))
+                elif self._moved[definition.outputs].any():
+                    adjoints.reverse(definition, extent)
+
             total = self._begin(u)
-            for shifted in self.shifted.values():
-                with adjoints.each(shifted.draw.table, [shifted.mean]) as (row, pull):
-                    pull(row, shifted.mean, shifted.add_prior(row, total))
+            for each in self.shifted.values():
+                terms = [each.prior.location, each.prior.density.xreplace({RESIDUAL: each.draw.x})]
+                with adjoints.each(each.draw.table, terms) as (row, pull):
+                    each.add_prior(row, total, pull)
             for factor in self.factors:
                 with adjoints.each(factor.table, [factor.density]) as (row, pull):
                     total.add(row.log_density(factor))
@@ -177,25 +181,12 @@ class Target:
             for layer in self.block.layers:
                 layer.differentiate(self.machine, adjoints)
             self._order.run(self.machine, reverse, reverse=True)
-            for chart, start in self._sections():
+            for chart in self.charts:
+                start = self._starts[chart]
                 chart.pull_back(adjoints, u.at(start), out.at(start))
             return _possible(total.value)
 
         return self.machine.program.function(body, jit.REALS, jit.REALS)
-
-
-def _but_squares(factors: list[Factor], nodes: Array) -> Iterator[Factor]:
-    """Without the terms in which the nodes of a mask read their own values."""
-    for factor in factors:
-        own = nodes[factor.owners]
-        if not own.all():
-            yield factor.where(~own)
-        if own.any():
-            prior = factor.where(own)
-            plain = reads(prior.density) - set(prior.table.options)
-            values = [x for x in plain if (prior.table.columns[x] == prior.owners).all()]
-            terms = (t for t in Add.make_args(prior.density) if reads(t).isdisjoint(values))
-            yield replace(prior, density=Add(*terms))
 
 
 def _possible(log_density: jit.Value) -> jit.Value:

@@ -35,7 +35,7 @@ class Refusal:
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contribution:
     """What the rows of a factor say about the cells that `x` reads in them.
 
@@ -75,12 +75,6 @@ def settled_sums(
 class Conditional:
     family: Family
     contributions: tuple[Contribution, ...]
-
-    def is_truncated(self, graph: Graph, cells: Array) -> bool:
-        """Whether the cells' ranges are narrower than the family's support."""
-        form, ranges = self.family.form, graph.ranges
-        low, high = ranges.low[cells].max(), ranges.high[cells].min()
-        return low > float(form.lower) or high < float(form.upper)
 
 
 def text_of(expression: Expr) -> str:

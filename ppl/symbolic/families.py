@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import sympy
 from sympy import Expr, S
 
-from ppl.algebra import Log
+from ppl.algebra import Log, Log1p
 from ppl.distributions import DISTRIBUTIONS, ScalarForm
+from ppl.distributions.tails import log_rising
 from ppl.graph import Leaf
 from ppl.symbolic.statistics import power_of
 
@@ -20,13 +21,15 @@ X = Leaf("x#0", real=True)  # stands for the unknown in statistics
 class Family:
     """X**power has the distribution `name`, where the log density of X is Σ coefficient·statistic.
 
-    `arguments` maps the coefficients to the distribution's parameters.
+    `arguments` maps the coefficients to the distribution's parameters. `growth` maps those, and
+    their increases, to the rise in the log normaliser, with no cancellation for large shapes.
     """
 
     name: str
     statistics: tuple[Expr, ...]
     arguments: Callable[..., dict[str, Expr]]
     power: Expr = S.One
+    growth: Callable[..., Expr] | None = None
 
     @property
     def coefficients(self) -> tuple[Expr, ...]:
@@ -46,6 +49,9 @@ def _gamma(power: Expr) -> Family:
         (Log(X), X**power),
         lambda on_log, on_power: {"shape": (on_log + 1) / power, second: -on_power},
         abs(power),
+        lambda a, b, more_a, more_b: (
+            log_rising(a, more_a) - a * Log1p(more_b / b) - more_a * Log(b + more_b)
+        ),
     )
 
 
@@ -55,7 +61,12 @@ NORMAL = Family(
     lambda on_x, on_square: {"mean": on_x / (-2 * on_square), "precision": -2 * on_square},
 )
 BETA = Family(
-    "Beta", (Log(X), Log(1 - X)), lambda on_log, on_rest: {"a": on_log + 1, "b": on_rest + 1}
+    "Beta",
+    (Log(X), Log(1 - X)),
+    lambda on_log, on_rest: {"a": on_log + 1, "b": on_rest + 1},
+    growth=lambda a, b, more_a, more_b: (
+        log_rising(a, more_a) + log_rising(b, more_b) - log_rising(a + b, more_a + more_b)
+    ),
 )
 
 

@@ -47,6 +47,12 @@ def linear(node: Expr, variables: Collection[Expr]) -> Linear | None:
     if node.is_Mul and len(moving) == 1 and (inner := linear(moving[0], variables)):
         known, factor = separate(sympy.Mul(*rest))
         return {factor * weight: _scaled(form, known) for weight, form in inner.items()}
+    if isinstance(node, IfElse) and reads(condition := node.args[0]).isdisjoint(variables):
+        yes, no = (linear(branch, variables) for branch in node.args[1:])
+        if yes is None or no is None or not reads(condition):
+            return None
+        chosen = {IfElse(condition, weight, 0): form for weight, form in yes.items()}
+        return chosen | {IfElse(condition, 0, weight): form for weight, form in no.items()}
     if not node.is_Add:
         return None
     total: Linear = {}

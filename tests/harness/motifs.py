@@ -4,6 +4,11 @@ import numpy as np
 from harness.writer import LIKELIHOODS, NORMALS
 
 MOTIFS = {}
+_EFFECTS = [
+    *("StudentT(6, {eta}, 1)", "StudentT(5 + {positive}, {eta}, {positive})"),
+    *("Laplace({eta}, {positive})", "Logistic({eta}, {positive}/2)"),
+    "LogNormal(({eta})/4, tanh({positive})/2)",
+]
 
 
 def motif(function):
@@ -36,7 +41,7 @@ def hierarchy(w):
     rows, terms = w.rows(3), []
     for _ in range(w.pick(1, 1, 2)):
         groups, mean = w.rows(most=9), w.pick("0", "{real}", "{real}*{numbers}")
-        a = w.plate("a", w.pick(*NORMALS, "StudentT(6, {eta}, 1)").replace("{eta}", mean), groups)
+        a = w.plate("a", w.pick(*NORMALS, *_EFFECTS).replace("{eta}", mean), groups)
         if w.chance(0.25):
             inner = w.rows(2, 9)
             a = w.plate("a", f"Normal({a}[{w.labels(inner, groups)}[i]], {{positive}})", inner)
