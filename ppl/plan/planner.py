@@ -15,7 +15,7 @@ from ppl.graph.rows import Array
 from ppl.plan import blocks
 from ppl.plan.blocks import Draft, cells_of
 from ppl.plan.forced import Forced, activated, forced_steps
-from ppl.plan.nodewise import groups, nodewise
+from ppl.plan.nodewise import best_step, groups
 from ppl.plan.plan import Plan
 from ppl.plan.tied import tied_steps
 from ppl.steps.forest import ForestSum
@@ -60,15 +60,21 @@ class _Planner:
         mask[cells_of(self.forests)] = False
         self.tied = tied_steps(graph, mask)
         mask[cells_of(step for step in self.tied if step.exclusive)] = False
-        self.mask = mask
+        self.mask, self._derived = mask, dict[bytes, Step]()
         self.continuous = blocks.movable(graph, mask & ~graph.mask(cells_of(self.tied)))
 
     @cached_property
     def singles(self) -> list[Step]:
-        return nodewise(self.graph, self.mask)
+        return self._singles_but(np.zeros(0, int))
 
     def _singles_but(self, taken: Array) -> list[Step]:
-        return nodewise(self.graph, self.mask & ~self.graph.mask(taken))
+        """Plans share the step for a set of cells, and so its derivation and its code."""
+        found = []
+        for draw, cells in groups(self.graph, self.mask & ~self.graph.mask(taken)):
+            if (key := cells.tobytes()) not in self._derived:
+                self._derived[key] = best_step(self.graph, draw, cells)
+            found.append(self._derived[key])
+        return found
 
     def outlines(self) -> Iterator[Outline]:
         """Plans are worked out only as the trial asks for them."""

@@ -60,13 +60,8 @@ class Blocks:
                 near = list(islice(_outwards(piece, pieces, pieces_of), _LOCAL_SIZES[0]))
                 block = self._largest(near, len(piece))
                 self.exact &= len(block) == len(cells)
-                inner = set(
-                    near[
-                        : len(block)
-                        if len(block) == len(cells)
-                        else max(len(piece), 2 * len(block) // 3)
-                    ]
-                )
+                core = max(len(piece), 2 * len(block) // 3)
+                inner = cells if len(block) == len(cells) else set(near[:core])
                 covered.update(
                     k for c in inner for k in pieces_of[c] if inner.issuperset(pieces[k])
                 )

@@ -117,6 +117,10 @@ class _Trial:
         return self.mixing / self.cost
 
     @property
+    def _to_beat(self) -> float:
+        return max(self.score, self._rival)
+
+    @property
     def is_good_enough(self) -> bool:
         """Whether looking further would probably cost more than it saves."""
         if self.sweeper.machine.work(self._memory) > _PATIENCE:
@@ -138,7 +142,12 @@ class _Trial:
     def _measure(self) -> tuple[float, float]:
         """A few effective draws say little, so a cheap sweep that mixes slowly runs for longer."""
         size, sweeps, work = self._run(1)
-        if size < _CREDIBLE and (thin := int(min(_MOST_THINNED, _LONG_WORK / work))) > 2:
+        contender = _CREDIBLE / work > self._to_beat
+        if (
+            size < _CREDIBLE
+            and contender
+            and (thin := int(min(_MOST_THINNED, _LONG_WORK / work))) > 2
+        ):
             size, sweeps, work = self._run(thin)
         return size * size / (size + _DOUBT) / sweeps, work / sweeps
 
@@ -151,8 +160,8 @@ class _Trial:
         out, before = np.empty((most, len(self._cells))), machine.work(memory) - 1
         memory[machine.divergences][0] = 0
         memory.call(self._record, _GLIMPSE, thin, out)
-        glimpse, to_beat = machine.work(memory) - before, max(self.score, self._rival)
-        if glimpse * to_beat > _MOST_MIXING * _GLIMPSE * thin:
+        glimpse = machine.work(memory) - before
+        if glimpse * self._to_beat > _MOST_MIXING * _GLIMPSE * thin:
             return 0.0, _GLIMPSE * thin, glimpse
         memory.call(self._record, least - _GLIMPSE, thin, out[_GLIMPSE:])
         count = int(min(most, least + least * thin * _WORK / (machine.work(memory) - before)))

@@ -82,11 +82,8 @@ class Adjoints:
         machine = self.machine
         if isinstance(definition, Formula):
             with self.each(definition.table, [definition.value], extent) as (row, pull):
-                pull(
-                    row,
-                    definition.value,
-                    self.take(VALUE, first_cell(machine, definition, row.number)),
-                )
+                seed = self.take(VALUE, first_cell(machine, definition, row.number))
+                pull(row, definition.value, seed)
             return
         with machine.rows(extent.one_at_a_time()) as unit:
             if isinstance(definition, Reduction):

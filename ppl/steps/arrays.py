@@ -11,8 +11,8 @@ from ppl.graph.rows import Array
 from ppl.steps.blanket import Blanket, Conditionals
 from ppl.steps.computing import elements, workspace
 from ppl.steps.machine import LOG, Machine
-from ppl.steps.sampling import or_impossible
-from ppl.steps.step import Step, gain
+from ppl.steps.sampling import attainable, or_impossible
+from ppl.steps.step import Step, tuned
 from ppl.symbolic.arrays import ArrayConditional, derive_array
 from ppl.symbolic.conditionals import Refusal, settled_sums
 from ppl.symbolic.families import X
@@ -162,8 +162,7 @@ class ArrayMetropolis(Step):
                 conditionals.evaluate(batch)
                 with machine.rows(units) as unit:
                     place = unit * turns + turn
-                    total = conditionals.log_density[unit] + log_jacobian[unit]
-                    total = jit.select(total < np.inf, total, -np.inf)
+                    total = attainable(conditionals.log_density[unit] + log_jacobian[unit])
                     change = jit.select(turn == 0, -np.inf, or_impossible(total - level[unit]))
                     chance = jit.exp(jit.minimum(change, 0.0))
                     accepted = jit.random.uniform() < chance
@@ -171,6 +170,5 @@ class ArrayMetropolis(Step):
                     with jit.when(~accepted):
                         free[place] = origin[unit]
                         nodes.store(unit, *(array.at(unit * size) for array in before))
-                    tuned = widths[place] * (1 + gain(machine) * (chance - _TARGET_ACCEPTANCE))
-                    widths[place] = jit.minimum(jit.maximum(tuned, 1e-300), 1e300)
+                    widths[place] = tuned(machine, widths[place], chance - _TARGET_ACCEPTANCE)
             conditionals.refresh(batch)

@@ -15,8 +15,8 @@ from ppl.graph.arrows import boolean_matrix
 from ppl.graph.rows import Array, offsets_of, repeat
 from ppl.steps.blanket import Part
 from ppl.steps.joint_blanket import JointBlanket, padded
-from ppl.steps.machine import Machine, Row
-from ppl.steps.sampling import choose, or_impossible
+from ppl.steps.machine import Machine
+from ppl.steps.sampling import attainable, choose, or_impossible
 from ppl.steps.step import Step
 
 # A bucket's scope: a cell, then the later cells that it depends on once earlier ones are summed
@@ -76,10 +76,8 @@ class Elimination(Step):
                     refresh(bucket)
                     for part in parts:
                         extent = part.batches.extent(machine, bucket).one_at_a_time()
-                        with machine.rows(extent) as row:
-                            total.value += Row(machine, part.factor.table, row).log_density(
-                                part.factor
-                            )
+                        with machine.each(part.factor.table, extent) as row:
+                            total.value += row.log_density(part.factor)
                     with jit.loop(first_child[bucket], first_child[bucket + 1]) as k:
                         total.value += tables.messages[tables.line(child[k])]
             with jit.loop(blocks[block], blocks[block + 1], reverse=True) as bucket:
@@ -120,7 +118,7 @@ class _Tables:
                 rest.value //= self._counts[k]
             total = jit.Variable(0.0)
             yield total
-            self.weights[start + setting] = jit.select(total.value < np.inf, total.value, -np.inf)
+            self.weights[start + setting] = attainable(total.value)
         count = self._counts[first]
         with jit.loop(size // count) as line:
             self._normalise(start + line * count, count)

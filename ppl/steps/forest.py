@@ -169,10 +169,8 @@ class ForestSum(Layer):
         forest, trees, unique = self.forest, self.forest.members, self.forest.distinct
         count, lows = len(trees.cells), self.graph.ranges.low[trees.cells]
         parents = self.forest.states if self.joined else 1
-        beyond, drawn = (
-            _Table(machine, parents * self.last, len(unique.cells)),
-            machine.scratch(count),
-        )
+        beyond = _Table(machine, parents * self.last, len(unique.cells))
+        drawn = machine.scratch(count)
         with machine.rows(machine.whole(len(unique.cells))) as node:
             for j in self._up_to(parents):
                 chance = jit.Variable(1.0, wide=node.width > 1)

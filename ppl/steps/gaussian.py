@@ -11,7 +11,7 @@ from ppl.graph.rows import Array
 from ppl.steps.computing import gather, scatter
 from ppl.steps.layer import Layer
 from ppl.steps.machine import Machine
-from ppl.steps.sparse import Elimination
+from ppl.steps.sparse import Factorisation
 from ppl.symbolic.conditionals import Refusal
 from ppl.symbolic.gaussian import Gaussian, gaussian_of
 
@@ -32,31 +32,31 @@ class GaussianBlock(Layer):
     reason = "they are jointly Gaussian given the rest"
     differentiable = False
 
-    def __init__(self, gaussian: Gaussian, elimination: Elimination):
-        self.gaussian, self.elimination = gaussian, elimination
-        self.cells = gaussian.cells[elimination.order]
+    def __init__(self, gaussian: Gaussian, factorisation: Factorisation):
+        self.gaussian, self.factorisation = gaussian, factorisation
+        self.cells = gaussian.cells[factorisation.order]
 
     @staticmethod
     def applies(graph: Graph, cells: Array) -> GaussianBlock | Refusal:
         gaussian = gaussian_of(graph, cells)
-        elimination = (
-            Elimination.of(len(cells), gaussian.row, gaussian.column) if gaussian else None
+        factorisation = (
+            Factorisation.of(len(cells), gaussian.row, gaussian.column) if gaussian else None
         )
-        if gaussian is None or elimination is None:
+        if gaussian is None or factorisation is None:
             return Refusal("their precision matrix is too large to factorise")
-        return GaussianBlock(gaussian, elimination)
+        return GaussianBlock(gaussian, factorisation)
 
     def _factorise(self, machine: Machine) -> jit.Value:
         """Returns -½ log det Q, which is NaN unless Q is safely positive definite."""
         size = len(self.cells)
-        self._values = machine.scratch(len(self.elimination.rows))
+        self._values = machine.scratch(len(self.factorisation.rows))
         self._inverse_pivots, self._x = machine.scratch(size), machine.scratch(size)
         self._strained = machine.scratch(1)
         self._assemble(machine)
-        every, diagonal = machine.whole(size), self.elimination.starts[:-1]
+        every, diagonal = machine.whole(size), self.factorisation.starts[:-1]
         with machine.rows(every) as k:
             self._x[k] = self._values[machine.column(diagonal, k)]
-        self.elimination.factorise(machine, self._values, self._inverse_pivots)
+        self.factorisation.factorise(machine, self._values, self._inverse_pivots)
         total, strained = jit.Sum(), jit.Sum()
         with machine.rows(every) as k:
             inverse = self._inverse_pivots[k]
@@ -69,14 +69,14 @@ class GaussianBlock(Layer):
         return total.value / 2
 
     def _assemble(self, machine: Machine) -> None:
-        gaussian, slots = self.gaussian, len(self.elimination.rows)
+        gaussian, slots = self.gaussian, len(self.factorisation.rows)
         count = 1 + sum(table.rows for table, _ in gaussian.weights)
         weights, start = machine.scratch(count, fill=1.0), 1
         for table, expression in gaussian.weights:
             with machine.each(table) as row:
                 weights[row.number + machine.count(start)] = row(expression)
             start += table.rows
-        where = (gaussian.weight, self.elimination.slots(gaussian.row, gaussian.column))
+        where = (gaussian.weight, self.factorisation.slots(gaussian.row, gaussian.column))
         shares = coo_array((gaussian.value, where), (count, slots)).tocsr()
         dense = np.diff(shares.indptr) * _DENSE >= slots
         common, rare = np.flatnonzero(dense), shares[~dense].tocoo()
@@ -102,7 +102,7 @@ class GaussianBlock(Layer):
             machine.divergences.add(0, self._strained[0] > 0)
         with machine.rows(every) as k:
             x[k] = jit.select(noisy, x[k] * jit.sqrt(self._inverse_pivots[k]), 0.0)
-        self.elimination.substitute(machine, self._values, self._inverse_pivots, x)
+        self.factorisation.substitute(machine, self._values, self._inverse_pivots, x)
         self._unrotate(machine)
         total = jit.Sum()
         with machine.rows(every) as k:
@@ -113,10 +113,8 @@ class GaussianBlock(Layer):
     def _unrotate(self, machine: Machine) -> None:
         places, matrix = self.gaussian.rotation
         if len(places):
-            where, turned = (
-                np.argsort(self.elimination.order)[None, places],
-                machine.scratch(len(places)),
-            )
+            where = np.argsort(self.factorisation.order)[None, places]
+            turned = machine.scratch(len(places))
             coordinates = gather(machine, where, jit.integer(0), self._x)
             jit.linalg.multiply(
                 machine.program.constant(matrix), coordinates, turned, *matrix.shape

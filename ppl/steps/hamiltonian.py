@@ -181,11 +181,8 @@ class Hamiltonian:
         sign: jit.Value,
     ) -> jit.Value:
         """An even leaf starts subtrees and is marked. An odd one ends one for each trailing 1."""
-        size, ones, turned = (
-            self.machine.count(self.walker.size),
-            jit.Variable(0),
-            jit.Variable(False),
-        )
+        size = self.machine.count(self.walker.size)
+        ones, turned = jit.Variable(0), jit.Variable(False)
         with jit.loop(1, depth) as bit:
             ones.value += (leaf >> bit) & 1
         with jit.when((leaf & 1) == 0):

@@ -8,7 +8,7 @@ from ppl.graph.rows import Array
 from ppl.steps.machine import Machine
 from ppl.steps.sampling import fill
 from ppl.steps.sitewise import Sites
-from ppl.steps.step import Step, gain
+from ppl.steps.step import Step, tuned
 
 _SEPARATION = 0.9
 _TARGET_ACCEPTANCE = 0.35
@@ -30,7 +30,7 @@ class Metropolis(Step):
         sites = Sites(machine, self.graph, self.cells)
         width = machine.program.buffer(len(self.cells), fill=1.0)
         normal, uniform = (machine.scratch(len(self.cells)) for _ in range(2))
-        least, most = (1e-300, 1e300) if sites.scale else (0.7, 1e12)
+        whole = 0.0 if sites.scale else 0.7
         with sites.blanket.batches.each(machine) as batch:
             units = sites.begin(batch)
             fill(jit.random.fill_normal, normal, units)
@@ -47,6 +47,5 @@ class Metropolis(Step):
                 # The half of the interval that gave the hump's side says nothing of this number.
                 sites.keep_if(unit, 2 * uniform[unit] - jit.floor(2 * uniform[unit]) < ratio)
                 chance = jit.minimum(jit.maximum(ratio, 0.0), 1.0)
-                tuned = width[unit] * (1 + gain(machine) * (chance - _TARGET_ACCEPTANCE))
-                width[unit] = jit.minimum(jit.maximum(tuned, least), most)
+                width[unit] = tuned(machine, width[unit], chance - _TARGET_ACCEPTANCE, whole)
             sites.conditionals.refresh(batch)

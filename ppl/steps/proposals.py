@@ -8,11 +8,12 @@ import numpy as np
 
 from ppl import jit
 from ppl.graph.rows import Array
-from ppl.steps.step import gain
+from ppl.steps.step import tuned
 from ppl.steps.walker import Register, Walker
 
 _REFLECTION = -0.5
 _MOST_SHRINKS = 150
+_SPREADS = (0.7, 0.8, 0.9, 1.0, 1.1, 1.25)
 
 
 class Proposals:
@@ -47,7 +48,8 @@ class Proposals:
 
         def body() -> None:
             self._propose(1.0, self.stride.value)
-            self.stride.value *= 1 + 0.5 * gain(self.machine) * (self._decide(0.0) - 0.28)
+            excess = 0.5 * (self._decide(0.0) - 0.28)
+            self.stride.value = tuned(self.machine, self.stride.value, excess)
 
         self.machine.once((self, "walk"), body)()
 
@@ -99,18 +101,10 @@ class Proposals:
     def fit(self, memory: jit.Memory, squared_lengths: Array) -> None:
         """The t of greatest likelihood for whitened draws, but never one with thin tails."""
         size = self.walker.size
-
-        def likelihood(shape: tuple[float, float]) -> float:
-            freedom, spread = shape
-            constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2)
-            tails = np.log1p(squared_lengths / (freedom * spread)).mean()
-            return constant - size / 2 * math.log(freedom * spread) - (freedom + size) / 2 * tails
-
-        shapes = [
-            (f, s)
-            for f in (4.0, 4.0 + size / 2, 4.0 + 1.5 * size)
-            for s in (0.7, 0.8, 0.9, 1.0, 1.1, 1.25)
-        ]
-        freedom, spread = max(shapes, key=likelihood)
-        self.freedom.set(memory, freedom)
-        self.spread.set(memory, spread)
+        freedoms = np.repeat(4 + size * np.array([0, 0.5, 1.5]), len(_SPREADS))
+        bases, powers = freedoms * np.tile(_SPREADS, 3), (freedoms + size) / 2
+        constants = [math.lgamma(power) - math.lgamma(power - size / 2) for power in powers]
+        tails = np.log1p(squared_lengths / bases[:, None]).mean(axis=1)
+        best = np.argmax(constants - size / 2 * np.log(bases) - powers * tails)
+        self.freedom.set(memory, freedoms[best])
+        self.spread.set(memory, bases[best] / freedoms[best])

@@ -20,6 +20,11 @@ def or_impossible(log_density: jit.Value) -> jit.Value:
     return jit.maximum(log_density, -np.inf)
 
 
+def attainable(log_density: jit.Value) -> jit.Value:
+    """A pole counts as zero density too, since a chain could never leave it."""
+    return jit.select(log_density < np.inf, log_density, -np.inf)
+
+
 def each(count: jit.Operand) -> Iterator[jit.Value]:
     """A native loop, for a `for` statement."""
     with jit.loop(count) as k:

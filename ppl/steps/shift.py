@@ -18,8 +18,8 @@ from ppl.steps.blanket import Conditionals
 from ppl.steps.computing import elements
 from ppl.steps.joint_blanket import JointBlanket, padded
 from ppl.steps.machine import Machine
-from ppl.steps.sampling import or_impossible
-from ppl.steps.step import Step, gain
+from ppl.steps.sampling import attainable, or_impossible
+from ppl.steps.step import Step, tuned
 
 _TARGET_ACCEPTANCE = 0.4
 
@@ -88,15 +88,12 @@ class Shift(Step):
                     machine.write(self.cells, cell, Drawn(moved))
             conditionals.evaluate(batch)
             with machine.rows(units) as unit:
-                proposed = conditionals.log_density[unit]
-                change = jit.select(proposed < np.inf, proposed - level[unit], -np.inf)
+                change = attainable(conditionals.log_density[unit]) - level[unit]
                 chance = jit.exp(jit.minimum(or_impossible(change), 0.0))
                 with jit.when(jit.random.uniform() >= chance):
                     saved.restore(unit)
-                growth = 1 + gain(machine) * tunes[unit] * (chance - _TARGET_ACCEPTANCE)
-                widths[unit] = jit.minimum(
-                    jit.maximum(widths[unit] * growth, self._narrowest), 1e12
-                )
+                excess = tunes[unit] * (chance - _TARGET_ACCEPTANCE)
+                widths[unit] = tuned(machine, widths[unit], excess, self._narrowest)
             conditionals.refresh(batch)
 
 
@@ -132,7 +129,7 @@ class _Saved:
 class Leap(Shift):
     """Moves a real by a random amount, and half the time a whole number that confines it."""
 
-    _narrowest = 1e-300
+    _narrowest = 0.0
 
     def _propose(
         self, machine: Machine, cells: Array, slopes: Array, unit: jit.Value, jump: jit.Value
@@ -151,7 +148,7 @@ class Glide(Shift):
     """Adds real multiples. The walk is on the log odds of the distances to the two ends of the
     line, so that it can follow a density into a corner."""
 
-    _narrowest = 1e-300
+    _narrowest = 0.0
 
     def _propose(
         self, machine: Machine, cells: Array, slopes: Array, unit: jit.Value, jump: jit.Value

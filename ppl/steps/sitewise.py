@@ -9,7 +9,7 @@ from ppl.graph import Graph
 from ppl.graph.rows import Array
 from ppl.steps.blanket import Blanket, Conditionals
 from ppl.steps.machine import Extent, Machine, Row
-from ppl.steps.sampling import or_impossible
+from ppl.steps.sampling import attainable, or_impossible
 from ppl.steps.scales import FREE, Scale
 
 
@@ -62,8 +62,7 @@ class Sites:
 
     def log_density(self, unit: jit.Value) -> jit.Value:
         """After `conditionals.evaluate`: the log density of the position that a unit was put at."""
-        total = self.conditionals.log_density[unit] + self._correction[unit]
-        return jit.select(total < np.inf, total, -np.inf)
+        return attainable(self.conditionals.log_density[unit] + self._correction[unit])
 
     def keep_if(self, unit: jit.Value, accepted: jit.Value) -> None:
         cell = self.machine.column(self.cells, unit)

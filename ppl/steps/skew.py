@@ -83,9 +83,12 @@ class Skew:
 
 def _skewness(options: Array) -> Array:
     """(lean × coordinate), of draws laid out as (lean, draw, coordinate)."""
-    centred = options - options.mean(axis=1, keepdims=True)
+    centred = options.swapaxes(1, 2).copy()
+    centred -= centred.mean(axis=2, keepdims=True)
     squares = centred * centred
-    return np.abs((squares * centred).mean(axis=1)) / squares.mean(axis=1) ** 1.5
+    return (
+        np.abs(np.vecdot(squares, centred)) / squares.sum(axis=2) ** 1.5 * options.shape[1] ** 0.5
+    )
 
 
 def _nonlinearity(options: Array, slopes: Array) -> Array:

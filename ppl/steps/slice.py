@@ -8,7 +8,7 @@ from ppl.graph.rows import Array
 from ppl.steps.machine import Machine
 from ppl.steps.sampling import fill
 from ppl.steps.sitewise import Sites
-from ppl.steps.step import Step, gain
+from ppl.steps.step import Step, tuned
 
 _MOST_SHRINKS = 200
 
@@ -57,9 +57,7 @@ class Slice(Step):
             with machine.rows(units) as unit:
                 sites.keep_if(unit, done[unit] > 0)
                 tries = jit.select(done[unit] > 0, jit.minimum(done[unit], 6.0), 6.0)
-                tuned = width[unit] * jit.exp(0.3 * gain(machine) * (3.0 - tries))
-                width[unit] = jit.minimum(
-                    jit.maximum(tuned, 1e-300 if sites.scale else 4.0),
-                    1e300 if sites.scale else 1e12,
+                width[unit] = tuned(
+                    machine, width[unit], 0.25 * (3 - tries), 0 if sites.scale else 4
                 )
             sites.conditionals.refresh(batch)

@@ -33,7 +33,7 @@ def _ordering(pattern: csc_array) -> Array:
 
 
 @dataclass(frozen=True)
-class Elimination:
+class Factorisation:
     """The layout of a lower triangle with a right-hand side as its last row, in elimination order.
 
     Column c takes the slots `starts[c]..starts[c + 1]`: the diagonal, the entries of `rows` below
@@ -48,7 +48,7 @@ class Elimination:
     update_starts: Array
 
     @staticmethod
-    def of(size: int, row: Array, column: Array) -> Elimination | None:
+    def of(size: int, row: Array, column: Array) -> Factorisation | None:
         """None if the factor would fill in too much."""
         below = (row != column) & (row < size)
         pairs = np.unique(row[below] * np.int64(size) + column[below])
@@ -79,7 +79,7 @@ class Elimination:
             target = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
             if (keys[target] == wanted).all():
                 update_starts = offsets_of(np.bincount(columns[b], minlength=size))
-                return Elimination(
+                return Factorisation(
                     order, starts, rows, np.stack([target, b + step, b], axis=1), update_starts
                 )
             keys = np.concatenate([keys, wanted])

@@ -42,7 +42,12 @@ class Step(ABC):
         """Adapt one chain, at the end of a window of warm-up."""
 
 
-def gain(machine: Machine) -> jit.Value:
-    """The size of a Robbins-Monro correction. It is 0 once warm-up has ended."""
+def tuned(machine: Machine, width: jit.Value, excess: jit.Value, whole: float = 0.0) -> jit.Value:
+    """A proposal's width after a Robbins-Monro correction, which is none once warm-up has ended.
+
+    `excess` lies in (-1, 1). `whole` is the least width that moves a whole number, and 0 for reals.
+    """
     age = machine.age[0]
-    return jit.select(age < 0, 0.0, jit.minimum(1.0, 60 / (age + 1)))
+    gain = jit.select(age < 0, 0.0, jit.minimum(1.0, 60 / (age + 1)))
+    least, most = (whole, 1e12) if whole else (1e-300, 1e300)
+    return jit.minimum(jit.maximum(width * (1 + gain * excess), least), most)

@@ -26,6 +26,7 @@ from ppl.steps.coordinates import Chart, Scalars, Spaces
 from ppl.steps.hierarchy import Effects
 from ppl.steps.layer import Layer
 from ppl.steps.machine import Extent, Machine
+from ppl.steps.sampling import attainable
 from ppl.steps.scales import Scale, by_shape
 from ppl.symbolic.locations import RESIDUAL
 
@@ -153,7 +154,7 @@ class Target:
             for factor in self.factors:
                 with self.machine.each(factor.table) as row:
                     total.add(row.log_density(factor))
-            return _possible(total.value)
+            return attainable(total.value)
 
         return self.machine.program.function(body, jit.REALS)
 
@@ -184,11 +185,6 @@ class Target:
             for chart in self.charts:
                 start = self._starts[chart]
                 chart.pull_back(adjoints, u.at(start), out.at(start))
-            return _possible(total.value)
+            return attainable(total.value)
 
         return self.machine.program.function(body, jit.REALS, jit.REALS)
-
-
-def _possible(log_density: jit.Value) -> jit.Value:
-    """NaN is zero density, and so is a pole, which a chain could never leave."""
-    return jit.select(log_density < np.inf, log_density, -np.inf)

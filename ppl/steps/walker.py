@@ -39,10 +39,8 @@ class Walker:
 
     def __init__(self, machine: Machine, target: Target):
         self.machine, self.target, self.size = machine, target, target.block.size
-        self.metric, self.every = (
-            Metric(machine, self.size, target.shifted_size),
-            machine.whole(self.size),
-        )
+        self.metric = Metric(machine, self.size, target.shifted_size)
+        self.every = machine.whole(self.size)
         self.position, self.slope = (machine.program.buffer(self.size) for _ in range(2))
         self.level, self.settled = Register(machine), Register(machine, keep=False)
         self.u, self.on_u = machine.scratch(self.size), machine.scratch(self.size)

@@ -126,9 +126,8 @@ def _arranged(
     number[order] = np.arange(len(order))
     parents = number[parent[order]]
     paths = np.bincount(parents[parents >= 0]).max(initial=0) <= 1
-    return Trees(cells[order], parents, offsets_of(np.bincount(depth[order])), bool(paths)), number[
-        :-1
-    ]
+    levels = offsets_of(np.bincount(depth[order]))
+    return Trees(cells[order], parents, levels, bool(paths)), number[:-1]
 
 
 def _scrambled(*keys: Array) -> Array:
