@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ppl.model.model import Model
     from ppl.model.simulation import Simulation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ConvergenceWarning",

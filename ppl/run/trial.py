@@ -53,13 +53,14 @@ def best_of(machine: Machine, plans: Iterator[Plan], starter: Starter) -> tuple[
             trials.append(_Trial(Sweeper(machine, plan), starter, rival))
     best = max(trials, key=lambda trial: trial.score * (_MARGIN if trial is trials[0] else 1))
     if losers := [trial for trial in trials if trial is not best]:
-        shares = (
-            f"'{t.sweeper.plan.name}' reached {t.score / (best.score or 1):.0%} of it"
-            for t in losers
-        )
+        shares = (f"'{each.sweeper.plan.name}' {_share(each.score, best.score)}" for each in losers)
         verdict = f"Chosen in a trial, by effective draws for the work done: {'; '.join(shares)}."
         best.sweeper.plan = replace(best.sweeper.plan, verdict=verdict)
     return best.sweeper, _affordable(_WARMUPS, best.cost)
+
+
+def _share(score: float, best: float) -> str:
+    return f"reached {score / best:.0%} of it" if score else "was stuck or too costly"
 
 
 def _affordable(lengths: tuple[tuple[float, int], ...], cost: float) -> int:
