@@ -14,12 +14,14 @@ import numpy as np
 
 from ppl.data import Dataset
 from ppl.errors import Error, Notice
-from ppl.graph import Graph, build, macros, statements
+from ppl.graph import Graph, build, statements
+from ppl.graph.rows import Array
 from ppl.run.prediction import ancestry, outcomes, values_read
 from ppl.run.program import Posterior, Program
 from ppl.syntax import tree
 
 _SUMMARIES = ("mean", "sd")
+Loops = dict[str, tree.Loop]  # by counter
 
 
 def centred_as_fitted(program: Program, fitted: Posterior, changed: Collection[str]) -> Program:
@@ -46,54 +48,74 @@ class _Centring:
         self._covariates = self._data.arrays.keys() - outcomes(fitted)
 
     def held(self) -> tree.Reading:
-        prelude, body = self._block(self._reading.prelude), self._block(self._reading.statements)
+        prelude, body = (
+            self._block(each, {}) for each in (self._reading.prelude, self._reading.statements)
+        )
         return replace(self._reading, prelude=prelude, statements=body)
 
-    def _block(
-        self, block: tuple[tree.Statement, ...], counters: frozenset[str] = frozenset()
-    ) -> tuple[tree.Statement, ...]:
-        return tuple(self._statement(each, counters) for each in block)
+    def _block(self, block: tuple[tree.Statement, ...], loops: Loops) -> tuple[tree.Statement, ...]:
+        return tuple(self._statement(each, loops) for each in block)
 
-    def _statement(self, statement: tree.Statement, counters: frozenset[str]) -> tree.Statement:
+    def _statement(self, statement: tree.Statement, loops: Loops) -> tree.Statement:
         if isinstance(statement, tree.Loop):
-            body = self._block(statement.body, counters | {statement.counter})
+            body = self._block(statement.body, loops | {statement.counter: statement})
             return replace(statement, body=body)
         if statement.target.name not in self._fitted:
             return statement
         right = statements.Placed(statement, ()).right
-        right = macros.transform(right, lambda node: self._summary(node, counters))
+        right = tree.transform(right, lambda node: self._summary(node, loops))
         if isinstance(statement, tree.Assign):
             return replace(statement, value=right)
         assert isinstance(right, tree.Call)
         return replace(statement, distribution=right)
 
-    def _summary(self, node: tree.Expression, counters: frozenset[str]) -> tree.Number | None:
+    def _summary(self, node: tree.Expression, loops: Loops) -> tree.Expression | None:
         if not (isinstance(node, tree.Call) and node.function in _SUMMARIES):
             return None
-        read = values_read(node)
-        if self._moved.isdisjoint(read - counters) or not read - counters <= self._covariates:
+        counters, arrays = values_read(node) & loops.keys(), values_read(node) - loops.keys()
+        if self._moved.isdisjoint(arrays) or not arrays <= self._covariates:
             return None
-        if read & counters:  # It may as well be of one unit's values as of one covariate's.
+        if not counters:
+            for value in self._evaluate(node, None):
+                _notify(f"'{node.span.text}' keeps its value in the fit, {value:.6g}")
+                return tree.Number(float(value), node.span)
+        elif len(counters) == 1 and _is_column(node.arguments[0]):
+            loop = loops[counters.pop()]
+            if numbers := tuple(
+                tree.Number(float(v), node.span) for v in self._evaluate(node, loop)
+            ):
+                _notify(f"'{node.span.text}' keeps its values in the fit")
+                held = tree.Call("array", numbers, node.span)
+                return tree.Call("element", (held, tree.Name(loop.counter, node.span)), node.span)
+        else:  # It may as well be of one unit's values as of one covariate's.
             _notify(
                 f"'{node.span.text}' is computed from the new data. If it centres or scales a "
                 "covariate, give its fitted values as data instead"
             )
-            return None
-        value = self._evaluate(node)
-        if not np.isfinite(value):
-            return None
-        _notify(f"'{node.span.text}' keeps its value in the fit, {value:.6g}")
-        return tree.Number(value, node.span)
+        return None
 
-    def _evaluate(self, node: tree.Call) -> float:
-        """NaN unless the fit's data settle it."""
-        name = "the summary"
-        statement = tree.Assign(tree.Name(name, node.span), node, node.span)
+    def _evaluate(self, node: tree.Call, loop: tree.Loop | None) -> Array:
+        """The value, or one for each turn of a loop. Empty unless the fit's data settle them."""
+        name, span = "the summary", node.span
+        statement: tree.Statement = tree.Assign(tree.Name(name, span), node, span)
+        if loop is not None:
+            target = tree.Index(name, (tree.Name(loop.counter, span),), span)
+            statement = replace(loop, body=(tree.Assign(target, node, span),))
         try:
             graph = build(tree.Reading((statement,), dialect=self._reading.dialect), self._data)
         except Error:
-            return np.nan
-        return float(graph.values[graph.variables[name].start])
+            return np.zeros(0)
+        values = graph.values[graph.variables[name].cells]
+        return values if np.isfinite(values).any() else values[:0]
+
+
+def _is_column(node: tree.Expression) -> bool:
+    """As in `X[:, j]`, where the rows are the units."""
+    return (
+        isinstance(node, tree.Index)
+        and len(node.indexes) > 1
+        and isinstance(node.indexes[0], tree.Range)
+    )
 
 
 def _known_values(graph: Graph) -> Dataset:

@@ -186,6 +186,16 @@ def test_new_covariates_are_centred_as_the_fitted_ones_were(text):
     np.testing.assert_allclose(new["m"], 7.5 * new["b"])
 
 
+def test_the_columns_of_a_design_keep_their_fitted_centres():
+    model = ppl.compile("""b[1:2] ~ Normal(0, 9)
+for j in 1:2 { Z[1:N, j] = X[1:N, j] - mean(X[1:N, j]) }
+y ~ Normal(Z @ b, 1)""")
+    fit = model.sample({"N": 3, "X": [[1, 3], [3, 8], [2, 4]], "y": [2, 4, 1]}, seed=1)
+    with pytest.warns(ppl.Notice, match="keeps its values"):
+        new = model.simulate({"N": 2, "X": [[9, 11], [0, 0]]}, fit=fit, monitor="y,b", seed=1)
+    assert_normal(new["y"] - new["b"] @ [[7, -2], [6, -5]], 0, 1)
+
+
 def test_a_summary_in_a_loop_is_of_the_new_data_and_says_so():
     model = ppl.compile("b ~ Normal(0, 9)\nfor i in 1:2 { y[i] ~ Normal(b * mean(X[i, :]), 1) }")
     fit = model.sample({"X": [[1, 3], [3, 5]], "y": [2, 4]}, seed=1)
