@@ -18,7 +18,6 @@ Code is written as ordinary Python over staged values. Running that Python emits
 
 from ppl.jit import linalg, random
 from ppl.jit.arrays import Array, local
-from ppl.jit.builder import program
 from ppl.jit.control import Sum, Variable, any_lane, break_if, lanes, leave, loop, otherwise, when
 from ppl.jit.engine import WIDTH, compilations
 from ppl.jit.foreign import special
@@ -29,7 +28,6 @@ from ppl.jit.maths import (
     exp,
     expm1,
     ilogit,
-    inlining,
     lgamma,
     log,
     log1p,
@@ -88,7 +86,6 @@ __all__ = [
     "fill",
     "floor",
     "ilogit",
-    "inlining",
     "integer",
     "isfinite",
     "isnan",
@@ -103,7 +100,6 @@ __all__ = [
     "maximum",
     "minimum",
     "otherwise",
-    "program",
     "random",
     "real",
     "routine",

@@ -31,11 +31,6 @@ def _effort(instruction: str) -> int:
     return 8 if instruction.startswith("fdiv") else 1
 
 
-def program() -> Program:
-    """The program of the function under construction."""
-    return current().program
-
-
 class Builder:
     """Collects one function's instructions.
 

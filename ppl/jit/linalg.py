@@ -102,21 +102,6 @@ def solve_upper(factor: Array, b: Array, n: Operand) -> None:
 
 
 @routine
-def invert_factor(factor: Array, out: Array, n: Operand) -> None:
-    """out = (L Lᵀ)⁻¹, both triangles. `out` must not overlap the factor."""
-    # Row j of the upper triangle becomes column j of L⁻¹.
-    with loop(n) as i:
-        row = factor.at(i * n)
-        out[i * n + i] = scale = 1 / row[i]
-        with loop(i) as j:
-            out[j * n + i] = -scale * _dot(row.at(j), out.at(j * n + j), i - j)
-    # Entry (i, j) of L⁻ᵀ L⁻¹ needs those columns only from i on, so column i can be overwritten.
-    with loop(n) as i, loop(i + 1) as j:
-        entry = _dot(out.at(i * n + i), out.at(j * n + i), n - i)
-        out[i * n + j] = out[j * n + i] = entry
-
-
-@routine
 def _swap(a: Array, b: Array, n: Operand) -> None:
     with loop(n) as i:
         a[i], b[i] = b[i], a[i]

@@ -8,8 +8,7 @@ relatively.
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 from ppl.jit.builder import current
 from ppl.jit.engine import AVX512
@@ -75,21 +74,12 @@ _ROUNDER = 1.5 * 2.0**52
 _MANTISSA_BITS, _EXPONENT_BIAS = 52, 1023
 
 
-@contextmanager
-def inlining() -> Iterator[None]:
-    """Expand vector maths in place, which is faster to run and slower to compile than calls."""
-    builder = current()
-    outer, builder.inlining = builder.inlining, True
-    yield
-    builder.inlining = outer
-
-
 def _kernel(body: Callable[[Value], Value]) -> Callable[[Operand], Value]:
     """Make a formula a pure function, so that LLVM merges and hoists its calls."""
 
     def expanded(x: Value) -> Value:
-        with inlining():
-            return body(x)
+        current().inlining = True  # The kernels that this one uses become part of it.
+        return body(x)
 
     @functools.wraps(body)
     def evaluate(x: Operand) -> Value:

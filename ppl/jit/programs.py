@@ -101,15 +101,11 @@ class Program:
         """A writable array for each chain. Snapshots leave it out unless `keep`."""
         return self._array(kind, int(size), _Buffer(int(size), kind, np.array(fill), keep))
 
-    def function(
-        self, body: Callable[..., Any], *kinds: Kind, name: str = "sweep", inline: bool = False
-    ) -> Function:
+    def function(self, body: Callable[..., Any], *kinds: Kind) -> Function:
         """Emit `body` now, with staged arguments of these kinds."""
         shapes = [Shape(kind) for kind in kinds]
-        attributes = "alwaysinline" if inline else "noinline"
-        function = Function(self, body, shapes, name, attributes, exported=not inline)
-        if not inline:
-            self._pending.append(function)
+        function = Function(self, body, shapes, "sweep", "noinline", exported=True)
+        self._pending.append(function)
         return function
 
     def compile(self) -> None:
@@ -130,9 +126,6 @@ class Program:
         with self._lock:
             if function not in self._entries:
                 self.compile()
-            if function not in self._entries:  # An inline function has no code of its own.
-                caller = self.function(function, *(shape.kind for shape in function.shapes))
-                self._entries[function] = self.entry(caller)
             return self._entries[function]
 
     def memory(self, generator: np.random.Generator) -> Memory:

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ppl import jit
+from ppl.jit.builder import current
 
 
 @pytest.mark.parametrize("checked", [False, True])
@@ -48,7 +49,7 @@ def test_views_and_arguments_alias_their_buffer(run):
         array[0] *= 2
 
     def body(k):
-        buffer = jit.program().buffer(9, fill=1)
+        buffer = current().program.buffer(9, fill=1)
         before = buffer[3]
         with jit.lanes(4) as i:
             buffer.at(k)[i] = 5
@@ -72,10 +73,10 @@ def write_lanes(array, index):
 @pytest.mark.parametrize(
     "access",
     [
-        lambda k: jit.program().constant(np.zeros(4))[k],
+        lambda k: current().program.constant(np.zeros(4))[k],
         lambda k: jit.local(4, jit.INT).add(k, 1),
-        lambda k: read(jit.program().buffer(4).at(2), k - 2),
-        lambda k: write_lanes(jit.program().buffer(4), k),
+        lambda k: read(current().program.buffer(4).at(2), k - 2),
+        lambda k: write_lanes(current().program.buffer(4), k),
     ],
 )
 def test_a_checked_program_reports_a_bad_index(access, index):
@@ -89,6 +90,6 @@ def test_a_checked_program_reports_a_bad_index(access, index):
 
 def test_constants_are_read_only_and_fit_their_type(run):
     with pytest.raises(TypeError, match="constant"):
-        run(lambda: jit.program().constant(np.zeros(2)).add(0, 1))
+        run(lambda: current().program.constant(np.zeros(2)).add(0, 1))
     with pytest.raises(OverflowError):
         jit.Program().constant(np.array([2**31]))

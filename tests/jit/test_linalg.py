@@ -27,8 +27,6 @@ def test_cholesky_and_its_uses(problem):
     call(linalg.solve_lower, factor, x := b.copy(), n)
     call(linalg.solve_upper, factor, x, n)
     assert_allclose(a @ x, b, atol=1e-12)
-    call(linalg.invert_factor, factor, inverse := np.full((n, n), np.nan), n)
-    assert_allclose(inverse @ a, np.eye(n), atol=1e-12)
 
 
 def test_solve_pivots(problem):

@@ -74,18 +74,6 @@ def test_gamma_functions_at_the_edges(elementwise):
     assert_array_equal(elementwise(jit.digamma, points[:5]), [nan, nan, -inf, inf, nan])
 
 
-def test_inlining_gives_the_same_results(elementwise):
-    def formula(x):
-        return jit.softplus(-x) + jit.lgamma(x) * jit.ilogit(x)
-
-    def inlined(x):
-        with jit.inlining():
-            return formula(x)
-
-    points = np.linspace(3, 30, 50)
-    assert_allclose(elementwise(inlined, points), elementwise(formula, points), rtol=1e-14)
-
-
 @pytest.mark.parametrize(
     ("name", "reference", "arity"),
     [

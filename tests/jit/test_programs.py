@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from ppl import jit
+from ppl.jit.builder import current
 
 
 def memory_of(program, seed=1):
@@ -30,11 +31,10 @@ def test_one_ndarray_takes_one_slot():
     assert program.constant(values) is program.constant(values)
 
 
-@pytest.mark.parametrize("inline", [False, True])
-def test_later_modules_call_earlier_ones_and_add_buffers(inline):
+def test_later_modules_call_earlier_ones_and_add_buffers():
     program = jit.Program()
     memory = memory_of(program)
-    positive = program.function(lambda x: x > 0, jit.REAL, inline=inline)
+    positive = program.function(lambda x: x > 0, jit.REAL)
     assert memory.call(positive, 2.0) is True
     count = program.buffer(1, jit.INT, fill=10)
     tally = program.function(lambda x: count.add(0, positive(x)), jit.INT)
@@ -71,7 +71,7 @@ def test_a_routine_keeps_its_callers_lanes(run, inline):
 
 def test_a_value_cannot_stray_into_another_function(run):
     with pytest.raises(RuntimeError, match="undefined value"):
-        run(lambda x: jit.program().function(lambda y: x + y, jit.REAL)(x), 1.0)
+        run(lambda x: current().program.function(lambda y: x + y, jit.REAL)(x), 1.0)
 
 
 def test_snapshots_hold_only_kept_buffers():
