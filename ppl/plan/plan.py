@@ -16,4 +16,5 @@ class Plan:
     steps: tuple[Step, ...]
     name: str
     last_resort: bool = False  # worth a trial only if the plans before it mix badly
+    needs_normal: bool = False  # worth a trial only if its block is close to normal
     verdict: str = ""  # how it fared against other plans

@@ -29,7 +29,8 @@ from ppl.symbolic.forests import forests
 from ppl.symbolic.pooling import pooled
 
 _FEW = 8  # unknowns: if all have exact steps, those are tried first
-_MOST_COLLAPSED = 12  # coordinates above a Gaussian block
+_MOST_COLLAPSED = 12  # coordinates above a Gaussian block, for which slices are quick enough
+_LARGE = 300  # unknowns, from which on the coordinates above them may be close to normal
 _MOST_TERMS = 6_000  # in all the blankets of a node-by-node plan that is merely an alternative
 
 
@@ -41,15 +42,16 @@ def prepare(graph: Graph, forced: Forced) -> tuple[Graph, Graph]:
 
 def candidates(graph: Graph, working: Graph, forced: Forced) -> Iterator[Plan]:
     planner = _Planner(working, forced_steps(working, forced))
-    for name, steps, last_resort in planner.outlines():
+    for name, steps, last_resort, needs_normal in planner.outlines():
         every = blocks.finished(working, [*planner.given, *steps, *planner.tied])
-        yield Plan(graph, (*shuffles(graph), *every), name, last_resort)
+        yield Plan(graph, (*shuffles(graph), *every), name, last_resort, needs_normal)
 
 
 class Outline(NamedTuple):
     name: str
     steps: list[Step | Draft]
     last_resort: bool = False
+    needs_normal: bool = False
 
 
 class _Planner:
@@ -84,6 +86,10 @@ class _Planner:
             yield Outline("node by node", [*self.singles])
         gaussian = blocks.gaussian_block(self.graph, self.continuous)
         collapsed = self._collapsed(gaussian) if gaussian else None
+        if isinstance(collapsed, Draft) and collapsed.block.size > _MOST_COLLAPSED:
+            if len(collapsed.cells) == self.mask.sum() > _LARGE and not self.forests:
+                yield Outline("Gaussian block", [collapsed], needs_normal=True)
+            collapsed = None
         blocked = collapsed is not None and 2 * len(collapsed.cells) > count
         if collapsed is not None and blocked:
             yield Outline("Gaussian block", [collapsed, *self._gibbs_and_block(collapsed.cells)])
@@ -120,7 +126,7 @@ class _Planner:
             yield Outline(f"{name}, centred", [replace(joint, block=centred), *rest], not walks)
 
     def _collapsed(self, gaussian: Layer) -> Step | Draft | None:
-        """The block, integrated out while the unknowns that shape it move, if those are few."""
+        """The block, integrated out while the unknowns that shape it move."""
         graph, own = self.graph, self.graph.mask(gaussian.cells)
         above = blocks.neighbours(graph, own)
         above = blocks.movable(
@@ -129,8 +135,6 @@ class _Planner:
         if not above.any():
             return gaussian
         block = Block(graph, np.flatnonzero(above), [gaussian])
-        if block.size > _MOST_COLLAPSED:
-            return None
         return blocks.draft(block, "the Gaussian unknowns below them are integrated out")
 
     def _marginal(self) -> Draft | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -20,8 +20,10 @@ from ppl.run.starts import Starter
 from ppl.run.sweeps import Sweeper
 from ppl.steps.joint import Joint
 from ppl.steps.machine import Machine
+from ppl.steps.step import WINDOW_ENDS
 
 _SEED = 20_270_104
+_SCOUTS = 4  # starts from which a costly block looks for its highest peak
 _GLANCE = 2  # sweeps, whose work says how long a trial can afford to warm up
 # (work a sweep that is not exceeded, sweeps of warm-up)
 _TRIAL_WARMUPS = ((4e5, 2000), (2e6, 500), (np.inf, 300))
@@ -51,6 +53,7 @@ def best_of(machine: Machine, plans: Iterator[Plan], starter: Starter) -> tuple[
         if not plan.last_resort or max(trial.mixing for trial in trials) < _POOR_MIXING:
             rival = max(trial.score for trial in trials)
             trials.append(_Trial(Sweeper(machine, plan), starter, rival))
+    trials = [trial for trial in trials if trial.score or not trial.sweeper.plan.needs_normal]
     best = max(trials, key=lambda trial: trial.score * (_MARGIN if trial is trials[0] else 1))
     if losers := [trial for trial in trials if trial is not best]:
         shares = (f"'{each.sweeper.plan.name}' {_share(each.score, best.score)}" for each in losers)
@@ -92,16 +95,35 @@ class _Trial:
         self._cells = _watched(machine)
         self._record = machine.program.function(self._emit_record, jit.INT, jit.INT, jit.REALS)
         self._memory = memory = machine.program.memory(np.random.Generator(np.random.SFC64(_SEED)))
-        starter.start(memory, {})
-        sweeper.warm_up(memory, 0, _GLANCE, _UNTRIED_WARMUP)
-        total = _affordable(_TRIAL_WARMUPS, sweeper.machine.work(memory) / _GLANCE)
-        sweeper.warm_up(memory, _GLANCE, total, total)
-        sweeper.end_warm_up(memory)
         self.mixing, self.cost = 0.0, 1.0
+        for _ in range(_SCOUTS):
+            starter.start(memory, {})
+            if not sum(step.scout(memory) for step in _choosing(sweeper)):
+                break
+        if not self._warm_up():
+            return
         if not _choosing(sweeper):
             self.mixing, self.cost = self._measure()
         for step in _choosing(sweeper):
             self._choose(step)
+
+    def _warm_up(self) -> bool:
+        """False if the plan needs a normal approximation, and that does not stand."""
+        sweeper, memory, before = (
+            self.sweeper,
+            self._memory,
+            self.sweeper.machine.work(self._memory),
+        )
+        sweeper.warm_up(memory, 0, _GLANCE, _UNTRIED_WARMUP)
+        total = _affordable(_TRIAL_WARMUPS, (sweeper.machine.work(memory) - before) / _GLANCE)
+        for start, stop in pairwise([_GLANCE, *(round(share * total) for share in WINDOW_ENDS)]):
+            if sweeper.plan.needs_normal and not all(
+                s.is_normal(memory) for s in _choosing(sweeper)
+            ):
+                return False
+            sweeper.warm_up(memory, start, stop, total)
+        sweeper.end_warm_up(memory)
+        return True
 
     def _choose(self, step: Joint) -> None:
         for move in step.choices:

@@ -9,7 +9,7 @@ import numpy as np
 from ppl import jit
 from ppl.graph.rows import Array
 from ppl.steps.hamiltonian import Hamiltonian
-from ppl.steps.laplace import settle
+from ppl.steps.laplace import Peak, climb, is_costly
 from ppl.steps.machine import Machine
 from ppl.steps.proposals import Proposals
 from ppl.steps.step import WINDOW_ENDS, Step
@@ -68,6 +68,8 @@ class Joint(Step):
         self.deferred = np.flatnonzero(block.hidden & self._alone)
         # Slices find the scale of a small block at once, however far out it starts.
         self._opening = SLICE if block.size <= _MOST_OPENED else moves[0]
+        self._climbs = False
+        self._landmark: Peak | None = None  # the best that the trial's scouts found
         self._emitted = list(dict.fromkeys([self._opening, *moves]))
 
     @property
@@ -164,16 +166,28 @@ class Joint(Step):
         wanted = _AMPLE_ACCEPTANCE if self._gradients else _PASSABLE_ACCEPTANCE
         return self.proposals.acceptance(memory) >= wanted
 
+    def scout(self, memory: jit.Memory) -> bool:
+        """Look for a better peak from a start. False if this block has no use for one."""
+        if not (self._alone and FITTED in self.moves and is_costly(memory, self.target)):
+            return False
+        found, self._climbs = climb(memory, self.target, self._gradients, self._landmark), True
+        if found and (self._landmark is None or found.log_mass > self._landmark.log_mass):
+            self._landmark = found
+        return True
+
     def begin(self, memory: jit.Memory) -> None:
-        """A costly block starts near its mode, with the curvature there as its metric."""
-        if not (self._alone and FITTED in self.moves):
-            return
-        if found := settle(memory, self.target, self._gradients):
-            self.proposals.fit(memory, self.walker.metric.fit(memory, *found, 0, False))
+        """A costly block starts near a mode, with the curvature there as its metric."""
+        if self._climbs and (peak := climb(memory, self.target, self._gradients, self._landmark)):
+            draws, gradients = peak.draws(memory.generator)
+            memory.call(self.target.place, draws[0])
+            self.proposals.fit(memory, self.walker.metric.fit(memory, draws, gradients, 0, False))
             if self.hamiltonian is not None:
                 self.hamiltonian.assume_normal(memory)
             self._normal.set(memory, 1)
             self.use(memory, FITTED)
+
+    def is_normal(self, memory: jit.Memory) -> bool:
+        return bool(self._normal.get(memory))
 
     def tune(self, memory: jit.Memory, window: int) -> None:
         """A normal approximation stands for as long as its proposals do well."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,31 +16,67 @@ from ppl.steps.target import Target
 Slopes = Callable[[Array], tuple[float, Array]]  # a log density and its gradient
 
 _COSTLY = 5e4  # work for one density, from which on an optimiser is cheap beside warm-up
+_NEGLIGIBLE, _VAST = 40.0, 10.0  # logs of a ratio of masses, and of the width of a plateau
 _MOST_EVALUATIONS = 300
 _NUDGE = 1e-6  # for a gradient by differences
 _PROBE = 1e-3  # for a first look at the curvature, which sets the steps of the second
 
 
-def settle(memory: jit.Memory, target: Target, gradients: bool) -> tuple[Array, Array] | None:
-    """Draws from the approximation and its gradients at them, with the state left at the first.
+@dataclass(frozen=True)
+class Peak:
+    """A mode, its log density, and the Cholesky factor of the precision there."""
 
-    None, with the state as it was, if the density is cheap or the climb ends at no peak.
+    mode: Array
+    level: float
+    root: Array
+
+    @property
+    def log_mass(self) -> float:
+        return self.level - float(np.log(np.diag(self.root)).sum())
+
+    def draws(self, generator: np.random.Generator) -> tuple[Array, Array]:
+        """Draws from the approximation, and its gradients at them."""
+        normals = generator.standard_normal((4 * len(self.mode) + 100, len(self.mode)))
+        offsets = np.linalg.solve(self.root.T, normals.T).T
+        return np.ascontiguousarray(self.mode + offsets), -normals @ self.root.T
+
+
+def is_costly(memory: jit.Memory, target: Target) -> bool:
+    with _borrowed(memory, target) as start:
+        before = target.machine.work(memory)
+        memory.call(target.value, start)
+        return target.machine.work(memory) - before > _COSTLY
+
+
+@np.errstate(all="ignore")
+def climb(memory: jit.Memory, target: Target, gradients: bool, known: Peak | None) -> Peak | None:
+    """The peak above the present state, or a `known` one beside which that has no mass.
+
+    A peak of some mass is kept, so that chains in different modes still show them.
     """
-    size, work = target.block.size, target.machine.work
-    value, start = partial(memory.call, target.value), np.zeros(size)
-    memory.call(target.locate, start)
-    before, state = work(memory), [memory[plane].copy() for plane in target.machine.planes]
-    value(start)
+    value = partial(memory.call, target.value)
     slopes = derived_slopes(memory, target) if gradients else _by_differences(value)
-    if work(memory) - before > _COSTLY and (peak := _peak(slopes, start)):
-        mode, root = peak
-        normals = memory.generator.standard_normal((4 * size + 100, size))
-        draws = np.ascontiguousarray(mode + np.linalg.solve(root.T, normals.T).T)
-        if value(mode) - value(draws[0]) < 4 * size + 20:
-            return draws, -normals @ root.T
-    for plane, saved in zip(target.machine.planes, state, strict=True):
-        memory[plane][:] = saved
-    return None
+    with _borrowed(memory, target) as start:
+        mode = summit(slopes, start, ftol=1e-9, maxfun=_MOST_EVALUATIONS)
+        if known is not None and np.linalg.norm((mode - known.mode) @ known.root) < 1:
+            return known
+        own = _peak(slopes, mode)
+        # A density that falls far faster than its curvature says is at a spike, not a peak.
+        if own and not own.level - value(own.draws(memory.generator)[0][0]) < 4 * len(mode) + 20:
+            own = None
+        log_mass = own.log_mass if own else value(mode) + _VAST * len(mode)
+    return known if known is not None and log_mass < known.log_mass - _NEGLIGIBLE else own
+
+
+@contextmanager
+def _borrowed(memory: jit.Memory, target: Target) -> Iterator[Array]:
+    """Gives the block's coordinates, and puts the state back afterwards."""
+    planes, start = [memory[plane] for plane in target.machine.planes], np.zeros(target.block.size)
+    saved = [plane.copy() for plane in planes]
+    memory.call(target.locate, start)
+    yield start
+    for plane, values in zip(planes, saved, strict=True):
+        plane[:] = values
 
 
 def derived_slopes(memory: jit.Memory, target: Target, divisor: float = 1.0) -> Slopes:
@@ -75,11 +113,8 @@ def summit(slopes: Slopes, start: Array, **options: float) -> Array:
     ).x
 
 
-@np.errstate(all="ignore")
-def _peak(slopes: Slopes, start: Array) -> tuple[Array, Array] | None:
-    """A mode, and the Cholesky factor of the precision there."""
-    mode = summit(slopes, start, ftol=1e-9, maxfun=_MOST_EVALUATIONS)
-    _, gradient = slopes(mode)
+def _peak(slopes: Slopes, mode: Array) -> Peak | None:
+    level, gradient = slopes(mode)
     rough = np.diag(_curvature(slopes, mode, gradient, np.full(len(mode), _PROBE)))
     if not (rough > 0).all():
         return None
@@ -87,7 +122,9 @@ def _peak(slopes: Slopes, start: Array) -> tuple[Array, Array] | None:
     if not np.isfinite(precision).all():
         return None
     try:
-        return mode + np.linalg.solve(precision, gradient), np.linalg.cholesky(precision)
+        return Peak(
+            mode + np.linalg.solve(precision, gradient), level, np.linalg.cholesky(precision)
+        )
     except np.linalg.LinAlgError:
         return None
 

@@ -19,18 +19,29 @@ def test_trajectories_reach_the_neck_of_a_funnel():
 
 
 def test_a_costly_block_starts_from_its_mode_and_is_still_exact(monkeypatch):
-    settled, settle = [], joint.settle
-    monkeypatch.setattr(joint, "settle", lambda *a: settled.append(settle(*a)) or settled[-1])
+    peaks, climb = [], joint.climb
+    monkeypatch.setattr(joint, "climb", lambda *a: peaks.append(climb(*a)) or peaks[-1])
     rng = np.random.default_rng(1)
     x = rng.normal(size=60_000) / 100
     y = rng.binomial(1, special.expit(x))
     fit = sample("b ~ Laplace(0, 1); y ~ Bernoulli(ilogit(b*x))", {"x": x, "y": y})
-    assert settled and all(settled)
+    assert peaks and all(peaks)
 
     def density(b):
         return np.exp(-abs(b) + (y * b * x - np.logaddexp(0, b * x) + np.log(2)).sum())
 
     assert_moments(fit["b"], *moments_of(density, -6, 7))
+
+
+@pytest.mark.parametrize(("tilt", "agreed"), [(0.0, False), (30.0, True)])
+def test_only_a_peak_with_no_mass_is_given_up(tilt, agreed):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=60_000)
+    data = {"x": x, "y": rng.binomial(1, special.expit(x)), "tilt": tilt}
+    text = "b ~ Normal(tilt, 1); y ~ Bernoulli(ilogit(b^2*x))"
+    starts = [{"b": value} for value in (-1, 1, -2, 2)]
+    fit = ppl.compile(text).sample(data, seed=1, draws=200, init=starts, check=False)
+    assert (fit["b"] > 0).all(axis=1).tolist() == [agreed, True, agreed, True]
 
 
 def test_a_truncated_layer_is_integrated_out():
