@@ -1,10 +1,11 @@
-"""Faults that random models have found, each in the smallest model that shows it."""
+"""Faults that random models and reviews have found, each in the smallest model that shows it."""
 
 import numpy as np
 import pytest
 from harness.models import Model
-from harness.moments import assert_mean, sample
+from harness.moments import assert_mean, assert_moments, moments_of, sample
 from harness.rig import Rig
+from scipy import integrate
 
 import ppl
 from ppl.steps.target import Target
@@ -47,3 +48,30 @@ def test_an_exposure_of_zero_is_an_infinite_offset():
 y ~ Poisson(ifelse(z == 1, exp(a + log(w)), 1))"""
     fit = sample(text, {"y": [0, 1, 0, 1], "w": [0, 1, 2, 3]})
     assert_mean(fit["z[1]"], 1 / (1 + np.exp(-1)))
+
+
+def test_a_truncated_layer_whose_family_would_be_improper_is_not_integrated_out():
+    y = np.array([2, 2, 3, 2, 5, 2, 3, 9])
+    fit = sample("a ~ Gamma(4, 2); x[1:8] ~ Pareto(a, 1); y ~ Poisson(x)", {"y": y})
+    x = np.exp(np.linspace(0, 5, 4000))[:, None]
+
+    def density(a):
+        terms = integrate.trapezoid(a * x ** (y - a - 1) * np.exp(-x), x, axis=0)
+        return a**3 * np.exp(-2 * a) * terms.prod()
+
+    assert_moments(fit["a"], *moments_of(density, 0, 12))
+
+
+def test_a_sorted_set_that_another_reads_in_order_is_not_shuffled():
+    text = """x[1, 1:2] ~ Normal(0, 1)
+for t in 2:3 { for j in 1:2 { x[t, j] ~ Normal(x[t - 1, 1], 0.3) }
+  c[t, 1:2] = sort(x[t, 1:2]); y[t - 1, 1:2] ~ Normal(c[t, 1:2], 1e6) }"""
+    x = sample(text, {"y": np.zeros((2, 2))})["x"]
+    assert_moments(x[:, :, 2, 0] - x[:, :, 1, 0], 0, 0.09)
+
+
+def test_a_branch_that_is_never_chosen_does_not_stop_a_gaussian_draw():
+    text = """c ~ Uniform(0.5, 2.5); a ~ Normal(0, 1); b ~ Normal(0, 1)
+y ~ Normal(ifelse(x > c, b/x, a), 1e6)"""
+    fit = sample(text, {"x": [0, 1, 2, 3], "y": np.zeros(4)}, step={"a,b": "gibbs"})
+    assert_moments(fit["b"], 0, 1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
 
 import numpy as np
 
@@ -43,17 +42,19 @@ def check_labels(reading: tree.Reading, data: Dataset) -> None:
             )
 
 
-def with_shared_codes(reading: tree.Reading, data: Dataset) -> Dataset:
-    """The data, with one list of labels for the text columns that stand for the same things."""
+def with_shared_codes(
+    reading: tree.Reading, data: Dataset, fitted: Labels | None = None
+) -> Dataset:
+    """The data, with one list of labels for the text columns that stand for the same things.
+
+    The labels that a column had in a fit keep their codes.
+    """
     every = list(statements.flatten([*reading.prelude, *reading.statements])) if data.labels else []
     arrays, labels = dict(data.arrays), dict(data.labels)
     groups = _sharing_codes(every, labels)
     while group := next((g for g in groups if len({labels[name] for name in g}) > 1), None):
         lists = [labels[name] for name in group]
-        # Where these are new data, the lists start with the fit's, whose codes must stay.
-        kept = [
-            same[0] for same in takewhile(lambda t: len(set(t)) == 1, zip(*lists, strict=False))
-        ]
+        kept = max(((fitted or {}).get(name, ()) for name in sorted(group)), key=len)
         shared = (*kept, *sorted(set().union(*lists) - set(kept)))
         codes = {label: code for code, label in enumerate(shared, 1)}
         for name in group:

@@ -14,6 +14,7 @@ from ppl import results
 from ppl.data import Dataset
 from ppl.errors import DataError, Notice, UsageError
 from ppl.graph import statements
+from ppl.graph.labels import with_shared_codes
 from ppl.graph.rows import Array
 from ppl.model import inputs
 from ppl.model.centring import centred_as_fitted
@@ -164,6 +165,7 @@ def from_fit(program: Program, new: Dataset, fit: Fit, options: Options) -> Simu
     same_model = program.tree.source.text == fit.record.model_text
     if changed or not same_model:
         data = inputs.overlaid(saved, new, [*made, *(outcomes if changed else ())])
+        data = with_shared_codes(program.tree.readings[0], data, saved.labels)
         whole = centred_as_fitted(program, fitted, changed).given(data, fit.seed)
     else:
         whole = fitted

@@ -75,7 +75,7 @@ class Hamiltonian:
         )
         point, ghost = ([walker.vector() for _ in range(3)] for _ in range(2))
         start = self._launch(*point)
-        walker.copy(point[1], ghost[1])
+        walker.copy(point[1], momentum := walker.vector())
         step = self.step.value * (0.85 + 0.3 * jit.random.uniform())
         time = reach * self.leaps.value * (0.3 + 0.45 * jit.random.uniform())
         leaps = jit.integer(jit.minimum(time / step, 2.0**_DEEPEST)) + 1
@@ -87,7 +87,7 @@ class Hamiltonian:
             jit.break_if((fate.value != _STIFF) | (leaps * cuts.value * _FINER > _MOST_LEAPS))
             cuts.value *= _FINER
             for source, target in zip(
-                (walker.position, ghost[1], walker.slope), point, strict=True
+                (walker.position, momentum, walker.slope), point, strict=True
             ):
                 jit.copy(source, target, size)
         self._adapt(chance.value, fate.value != _STEADY)

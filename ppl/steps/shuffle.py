@@ -29,7 +29,7 @@ def _exchangeable(graph: Graph, sets: Array) -> bool:
     draws = selected(graph.draws, mask)
     if len(draws) != 1 or not isinstance(draw := draws[0], ScalarDraw):
         return False
-    if not (graph.unknown & ~graph.cyclic)[sets].all():
+    if not (graph.unknown & ~graph.cyclic)[sets].all() or mask[cells_read(draw.links())].any():
         return False
     row_of = np.zeros(graph.size, int)
     row_of[draw.outputs[:, 0]] = np.arange(len(draw))

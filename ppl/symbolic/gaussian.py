@@ -125,7 +125,7 @@ def jointly_gaussian(graph: Graph, groups: Iterable[Array]) -> Array:
 
 
 def gaussian_of(graph: Graph, cells: Array) -> Gaussian | None:
-    """None if the matrix would take too many entries to assemble."""
+    """None if the matrix would take too many entries to assemble, or any that are not finite."""
     mask = graph.mask(cells)
     place = np.full(graph.size + 1, len(cells))
     place[cells] = np.arange(len(cells))
@@ -148,7 +148,8 @@ def gaussian_of(graph: Graph, cells: Array) -> Gaussian | None:
                     return None
                 products.append((_forms(table, term.left, place), _forms(table, term.right, place)))
                 numbers.append(start + group)
-    if not products:
+    # The data may make nonsense of a branch that is never chosen.
+    if not products or not all(np.isfinite(f.values).all() for pair in products for f in pair):
         return None
     rotation = Rotation.of(products, len(cells))
     parts = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
 
@@ -10,14 +9,14 @@ import numpy as np
 import sympy
 from sympy import Expr, S
 
-from ppl.algebra import Lgamma
-from ppl.distributions import ScalarForm, truncated
+from ppl.algebra import Lgamma, is_positive
+from ppl.distributions import truncated
 from ppl.graph import Factor, Graph, Pick, Table, leaves, nodes, reads, rewrite, selected
 from ppl.graph.rows import Array, at, full
 from ppl.symbolic.conditionals import Conditional, Contribution, splitter, touching
 from ppl.symbolic.families import Family, X
 from ppl.symbolic.linear import separate
-from ppl.symbolic.statistics import Splitter
+from ppl.symbolic.statistics import Splitter, Terms
 
 
 def marginal(graph: Graph, cells: Array, conditional: Conditional) -> list[Factor] | None:
@@ -40,16 +39,9 @@ def marginal(graph: Graph, cells: Array, conditional: Conditional) -> list[Facto
         rest = splitter(graph, each.factor.table, each.x)(each.factor.density).get(S.One, S.Zero)
         terms = () if each in paired else filter(reads, sympy.Add.make_args(rest))
         factors.append(replace(each.factor, density=sympy.Add(*terms)))
-    before, after = (
-        list(family.arguments(*totals).values())
-        for totals in (prior.values(), [prior[s] + evidence[s] for s in family.statistics])
-    )
-    log_mass = _truncation(graph, cells, family, joined)
-    density = _log_normaliser(family.form, after) + log_mass(after)
-    if paired and family.growth is not None:
-        more, none = (family.arguments(*c).values() for c in (evidence.values(), [S.Zero] * 2))
-        increases = (one - other for one, other in zip(more, none, strict=True))
-        density = family.growth(*before, *increases) + log_mass(after) - log_mass(before)
+    density = _Normaliser(graph, cells, family, joined).of(evidence, prior if paired else None)
+    if density is None:
+        return None
     factors.append(Factor(joined, density, (), cells, conditional.contributions[0].factor.span))
     return [factor for factor in factors if any(map(reads, factor.expressions))]
 
@@ -75,23 +67,45 @@ def _shaped_priors(graph: Graph, cells: Array, conditional: Conditional) -> list
     return own if complete and any(map(reads, shapes)) else []
 
 
-def _log_normaliser(form: ScalarForm, arguments: list[Expr]) -> Expr:
-    bound = dict(zip(form.parameters.values(), arguments, strict=True))
-    return -Splitter(X)(form.log_density.xreplace({form.x: X}))[S.One].xreplace(bound)
+class _Normaliser:
+    """The log integral of a family's kernel over the cells' ranges."""
 
+    def __init__(self, graph: Graph, cells: Array, family: Family, table: Table):
+        self._graph, self._family, self._table = graph, family, table
+        form, ends = family.form, (graph.ranges.low[cells], graph.ranges.high[cells])
+        cut = bool((ends[0] > float(form.lower)).any()), bool((ends[1] < float(form.upper)).any())
+        self._bounds = [table.known("bound", e ** float(family.power)) for e in compress(ends, cut)]
+        self._within = truncated(form, *cut) if self._bounds else form
 
-def _truncation(
-    graph: Graph, cells: Array, family: Family, table: Table
-) -> Callable[[list[Expr]], Expr]:
-    """The log of the family's mass within the cells' ranges, as a function of its arguments."""
-    form, ends = family.form, (graph.ranges.low[cells], graph.ranges.high[cells])
-    cut = bool((ends[0] > float(form.lower)).any()), bool((ends[1] < float(form.upper)).any())
-    bounds = [table.known("bound", end ** float(family.power)) for end in compress(ends, cut)]
-    within = truncated(form, *cut) if bounds else form
-    log_mass = form.log_density - within.log_density
-    return lambda given: log_mass.xreplace(
-        dict(zip(within.parameters.values(), [*given, *bounds], strict=True))
-    )
+    def of(self, evidence: Terms, prior: Terms | None) -> Expr | None:
+        """For these coefficients, or else its rise when they are added to a prior's.
+
+        A truncated kernel can be integrable where the family is not. It then has no formula.
+        """
+        family, form = self._family, self._family.form
+        after = self._arguments({s: c + (prior or {}).get(s, 0) for s, c in evidence.items()})
+        if self._bounds and not all(self._is_positive(each, prior is not None) for each in after):
+            return None
+        if prior is None or family.growth is None:
+            constant = Splitter(X)(form.log_density.xreplace({form.x: X}))[S.One]
+            return self._log_mass(after) - self._bound(constant, after)
+        before, origin = self._arguments(prior), self._arguments(dict.fromkeys(prior, S.Zero))
+        increases = (a - b for a, b in zip(self._arguments(evidence), origin, strict=True))
+        return family.growth(*before, *increases) + self._log_mass(after) - self._log_mass(before)
+
+    def _arguments(self, coefficients: Terms) -> list[Expr]:
+        return list(self._family.arguments(*coefficients.values()).values())
+
+    def _is_positive(self, argument: Expr, has_positive_term: bool) -> bool:
+        least = self._graph.ranges.of(self._table, argument)[0].min()
+        return is_positive(argument) or bool(least >= 0 if has_positive_term else least > 0)
+
+    def _log_mass(self, arguments: list[Expr]) -> Expr:
+        return self._bound(self._family.form.log_density - self._within.log_density, arguments)
+
+    def _bound(self, expression: Expr, arguments: list[Expr]) -> Expr:
+        parameters = self._within.parameters.values()
+        return expression.xreplace(dict(zip(parameters, [*arguments, *self._bounds], strict=True)))
 
 
 def _summed(

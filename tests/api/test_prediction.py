@@ -216,3 +216,14 @@ def test_many_draws_from_a_cyclic_prior_do_not_repeat():
     simulation = cycle.simulate(draws=3000, seed=1)
     assert len(np.unique(simulation["b"])) == 3000
     assert simulation["b"].max() < 30 < simulation["a[2]"].min()
+
+
+def test_a_new_text_column_leaves_the_fitted_codes_alone():
+    text = "a[1:K] ~ Normal(0, 100); y ~ Normal(a[g], 0.1)"
+    fit = ppl.compile(text).sample({"K": 3, "g": ["b", "c", "d"], "y": [10, 20, 30]}, seed=1)
+    with pytest.warns(ppl.Notice, match="by index"):
+        new = ppl.compile(text + "; p = a[h]").simulate(
+            {"K": 4, "h": ["c", "a"]}, fit=fit, monitor="p,y", seed=1
+        )
+    assert_normal(new["p"], [20, 0], np.array([0.01, 100**2]))
+    assert_normal(new["y"], [10, 20, 30], 0.02)
