@@ -45,7 +45,7 @@ class Softplus(Primitive):
     nargs = 1
     increasing = True
     low, attains_limits = 0.0, False
-    numeric = staticmethod(lambda x: np.logaddexp(0.0, x))
+    numeric = staticmethod(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
     staged = staticmethod(jit.softplus)
     derivatives = (Ilogit,)
     text, tex = "log(1 + exp(#1))", r"\log\left(1 + e^{#1}\right)"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -227,12 +227,17 @@ class Table:
         least, most = algebra.bounds(expression, leaf)
         return np.asarray(least), np.asarray(most)
 
+    @cached_property
+    def _numbers(self) -> Array:
+        """Those of the rows, which all links share."""
+        return np.arange(self.rows)
+
     def link(self, leaf: Leaf, rows: Array | None = None) -> Link:
-        rows = np.arange(self.rows) if rows is None else rows
-        column = at(self.columns[leaf], rows)
+        column = self.columns[leaf] if rows is None else at(self.columns[leaf], rows)
+        rows = self._numbers if rows is None else rows
         if leaf in self.options:
             return Link(rows, full(column, len(rows)), self.options[leaf])
-        group = np.arange(len(rows)) if column.ndim else full(ZERO, len(rows))
+        group = self._numbers[: len(rows)] if column.ndim else full(ZERO, len(rows))
         return Link(rows, group, column.reshape(-1, 1))
 
     def links(self, *expressions: Expr) -> Iterator[Link]:
@@ -241,10 +246,12 @@ class Table:
         for leaf, matters in self._relevance(expressions).items():
             if matters.all() and leaf not in self.options and self.columns[leaf].ndim == 0:
                 shared.append(self.columns[leaf])
+            elif matters.all():
+                yield self.link(leaf)
             elif matters.any():
                 yield self.link(leaf, np.flatnonzero(full(matters, self.rows)))
         if shared:
-            yield Link(np.arange(self.rows), full(ZERO, self.rows), np.array([shared]))
+            yield Link(self._numbers, full(ZERO, self.rows), np.array([shared]))
 
     def _relevance(self, expressions: Iterable[Expr]) -> dict[Read, Array]:
         matters: dict[Expr, Array] = dict.fromkeys(expressions, np.asarray(True))

@@ -46,10 +46,9 @@ class Flip(Summing):
 def _log_odds(low: int, factor: Factor, x: Expr) -> Contribution | Refusal:
     if isinstance(x, Pick) or any(x in reads(check.holds) for check in factor.checks):
         return Refusal("its values must be tried in the state")
-    no, yes = (rewrite(factor.density, {x: Integer(value)}.get) for value in (low, low + 1))
+    scale, density = factor.density.as_independent(x, as_Add=False)  # as when annealing
+    no, yes = (rewrite(density, {x: Integer(value)}.get) for value in (low, low + 1))
     if any(node.is_number and node.is_Atom and not node.is_finite for node in nodes(no, yes)):
         return Refusal("one of its values can be impossible")
-    difference = simplified(replace(factor, density=yes - no))
-    return Contribution(
-        replace(factor, density=x * difference.density), x, {X: difference.density}, ()
-    )
+    odds = scale * simplified(replace(factor, density=yes - no)).density
+    return Contribution(replace(factor, density=x * odds), x, {X: odds}, ())
