@@ -19,7 +19,7 @@ from ppl.graph.arrows import Arrows
 from ppl.graph.builder import Builder
 from ppl.graph.censoring import Censoring
 from ppl.graph.choices import without_idle_picks
-from ppl.graph.definitions import Definition, Factor, Formula, ScalarDraw
+from ppl.graph.definitions import Definition, Factor, Formula, ScalarDraw, selected
 from ppl.graph.draws import Nodes, add_scalars, factor_of
 from ppl.graph.graph import Graph, cells_read
 from ppl.graph.ranges import Ranges, specialise, zero_wins
@@ -84,7 +84,7 @@ def _assemble(builder: Builder) -> Graph:
     variables = {name: v for name in layout.statements if (v := layout.variable(name))}
     labels.attach_labels(builder.reading, builder.data, variables)
     values, known = cells.values[: cells.size].copy(), cells.known[: cells.size].copy()
-    computed = settling.unsettled(builder.definitions, known)
+    computed = selected(builder.definitions, ~known)
     drawn, lead = np.zeros(cells.size, bool), np.arange(cells.size)
     for outputs in [*(draw.outputs for draw in nodes.draws), *nodes.undrawn]:
         drawn[outputs], lead[outputs] = True, outputs[:, :1]

@@ -9,17 +9,12 @@ import numpy as np
 
 from ppl.errors import ModelError
 from ppl.graph.arrows import Arrows
-from ppl.graph.definitions import Definition, Formula
+from ppl.graph.definitions import Definition, Formula, selected
 from ppl.graph.guards import unguarded
 from ppl.graph.limits import LONGEST_RECURSION
 from ppl.graph.rows import Array, classes
 from ppl.graph.table import Link, reads
 from ppl.graph.variables import Cells
-
-
-def unsettled(definitions: Sequence[Definition], known: Array) -> list[Definition]:
-    masks = ((each, ~known[each.outputs[:, 0]]) for each in definitions)
-    return [d if mask.all() else d.take(np.flatnonzero(mask)) for d, mask in masks if mask.any()]
 
 
 def _inputs(definition: Definition) -> list[Link]:
@@ -55,7 +50,7 @@ def settle_all(cells: Cells, definitions: Sequence[Definition]) -> None:
     """Work out every unit that no unknown lies behind, each after those that it reads."""
     if not any(_ready(each, cells).any() for each in definitions):
         return
-    pending = unsettled(definitions, cells.known)
+    pending = selected(definitions, ~cells.known)
     arrows = Arrows(cells.size, ((each.outputs, _inputs(each)) for each in pending))
     defined = np.zeros(cells.size, bool)
     for each in pending:

@@ -48,9 +48,8 @@ class _Centring:
         self._covariates = self._data.arrays.keys() - outcomes(fitted)
 
     def held(self) -> tree.Reading:
-        prelude, body = (
-            self._block(each, {}) for each in (self._reading.prelude, self._reading.statements)
-        )
+        prelude = self._block(self._reading.prelude, {})
+        body = self._block(self._reading.statements, {})
         return replace(self._reading, prelude=prelude, statements=body)
 
     def _block(self, block: tuple[tree.Statement, ...], loops: Loops) -> tuple[tree.Statement, ...]:
@@ -81,9 +80,8 @@ class _Centring:
                 return tree.Number(float(value), node.span)
         elif len(counters) == 1 and _is_column(node.arguments[0]):
             loop = loops[counters.pop()]
-            if numbers := tuple(
-                tree.Number(float(v), node.span) for v in self._evaluate(node, loop)
-            ):
+            numbers = tuple(tree.Number(float(v), node.span) for v in self._evaluate(node, loop))
+            if numbers:
                 _notify(f"'{node.span.text}' keeps its values in the fit")
                 held = tree.Call("array", numbers, node.span)
                 return tree.Call("element", (held, tree.Name(loop.counter, node.span)), node.span)
