@@ -130,12 +130,13 @@ class Joint(Step):
             machine.once((self, FITTED), lambda: self._emit_fitted(machine))()
 
     def _emit_fitted(self, machine: Machine) -> None:
-        """Now and then a local move follows, which frees a chain from where the fit is too thin."""
+        """Now and then other moves follow, which free a chain from where the fit is too thin."""
         self.proposals.fitted()
         walks = self.hamiltonian is None or self.block.size <= _MOST_WALKED
         with jit.when(self.proposals.every(_WALK_EVERY if walks else _LEAP_EVERY)):
             if walks:
                 self.proposals.walk()
+                self.proposals.far()
             else:
                 self.walker.gradient(self.walker.position, self.walker.slope)
                 self._emit_move(machine, HMC)

@@ -25,19 +25,25 @@ class Proposals:
         self._proposal = walker.vector()
 
     def fitted(self) -> None:
-        """Metropolis-Hastings with a proposal that is reversible for a fitted Student t.
+        self.taken.value += self._student(self.freedom.value)
+        self.tried.value += 1.0
+
+    def far(self) -> None:
+        """A Cauchy proposal, which reaches and leaves a long tail that warm-up did not see."""
+        self._student(1.0)
+
+    def _student(self, freedom: jit.Operand) -> jit.Value:
+        """Metropolis-Hastings with a proposal that is reversible for a Student t.
 
         Given the t's latent scale it is a Crank-Nicolson step (Cotter and others 2013), here with
         a negative correlation, so that successive draws tend to lie on opposite sides.
         """
         walker, proposal, size = self.walker, self._proposal, self.machine.count(self.walker.size)
-        freedom, before = self.freedom.value, walker.dot(walker.position, walker.position)
-        base = freedom * self.spread.value
+        base, before = freedom * self.spread.value, walker.dot(walker.position, walker.position)
         variance = (base + before) / (2 * jit.random.gamma((freedom + size) / 2))
         self._propose(_REFLECTION, jit.sqrt((1 - _REFLECTION**2) * variance))
         ratio = (base + walker.dot(proposal, proposal)) / (base + before)
-        self.taken.value += self._decide((freedom + size) / 2 * jit.log(ratio))
-        self.tried.value += 1.0
+        return self._decide((freedom + size) / 2 * jit.log(ratio))
 
     def every(self, count: int) -> jit.Value:
         """Whether the number of fitted proposals so far is a multiple of `count`."""
