@@ -13,6 +13,7 @@ from scipy.special import expit
 from ppl.distributions import CORRELATION, COVARIANCE, SIMPLEX, ZERO_SUM
 from ppl.graph import ArrayDraw, Pick, Read, ScalarDraw, selected
 from ppl.graph.rows import Array, full
+from ppl.run.starts_factors import follow_markers
 from ppl.run.starts_priors import heed_priors
 from ppl.run.starts_state import State
 from ppl.symbolic.locations import LOCATIONS
@@ -26,6 +27,7 @@ def guess(state: State, spread: float) -> None:
     values = state.values.copy()
     values[cells] = within_box(state, cells, spread)
     placed = _follow_data(state, values, spread)
+    follow_markers(state, values)
     values = np.where(np.isnan(state.pinned), values, state.pinned)
     for draw in state.kernels.draws:
         if isinstance(draw, ArrayDraw) and draw.form.space is not None:

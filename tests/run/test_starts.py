@@ -257,3 +257,33 @@ def test_starts_heed_informative_priors():
         assert np.allclose([start[name] for name in "lgk"], [np.exp(9), 200, 900], rtol=0.2)
         assert abs(start["vague"]) < 2
     assert len({float(start["m"]) for start in found}) == 4
+
+
+FACTOR = """l[2:3] ~ Normal(0, 10); nu[1:3] ~ Normal(0, 100); s ~ Uniform(0, 10)
+for i in 1:40 {{ t[i] ~ Normal(0, 100); {rows} }}
+{first}"""
+ALL_INDICATORS = "for j in 1:3 { y[i, j] ~ Normal(nu[j] + l[j] * t[i], s) }"
+MARKER_APART = """y[i, 1] ~ Normal(nu[1] - t[i], s)
+for j in 2:3 { y[i, j] ~ Normal(nu[j] + l[j] * t[i], s) }"""
+
+
+def factor_starts(rows, first):
+    y = np.random.default_rng(1).normal([50, -20, 7], 3, (40, 3))
+    starts = Starts(FACTOR.format(rows=rows, first=first), {"y": y})
+    return y, [starts(seed) for seed in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "first", "loading"), [(ALL_INDICATORS, "l[1] = 2", 2), (MARKER_APART, "", -1)]
+)
+def test_latent_values_start_at_their_markers(rows, first, loading):
+    y, found = factor_starts(rows, first)
+    for start in found:
+        assert np.allclose(start["nu"], y.mean(axis=0))
+        assert np.allclose(loading * start["t"], y[:, 0] - y[:, 0].mean())
+        assert np.abs(start["l"][1:]).max() < 0.1
+
+
+def test_a_factor_without_a_marker_starts_with_either_sign():
+    y, found = factor_starts(ALL_INDICATORS, "l[1] ~ Normal(0, 10)")
+    assert {np.sign(np.corrcoef(start["t"], y[:, 0])[0, 1]) for start in found} == {-1, 1}
