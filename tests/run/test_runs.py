@@ -42,6 +42,7 @@ def assert_same(one, other):
 
 
 def press_control_c(monkeypatch, after_legs):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     legs, after_leg = iter(range(1, 10**6)), driver._Run._after_leg
 
     def counting(run, *arguments):
