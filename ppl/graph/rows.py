@@ -97,3 +97,9 @@ def classes(labels: Array) -> Iterator[Array]:
     order = np.argsort(labels, kind="stable")
     if len(order):
         yield from np.split(order, np.flatnonzero(np.diff(labels[order].astype(float))) + 1)
+
+
+def group_means(keys: Array, values: Array) -> tuple[Array, Array]:
+    """The distinct keys, and the mean of the values that have each."""
+    distinct, group = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(group, values) / np.bincount(group)

@@ -14,7 +14,7 @@ import numpy as np
 from sympy import Add, Expr, Mul
 
 from ppl.graph import Graph, Read, ScalarDraw
-from ppl.graph.rows import Array, full
+from ppl.graph.rows import Array, full, group_means
 from ppl.run.starts_state import State
 from ppl.symbolic.locations import LOCATIONS
 
@@ -65,9 +65,9 @@ def _roles(state: State, statements: list[_Indicators]) -> tuple[Array, Array]:
     """Masks of the loadings, and of the latent values of either sign that they multiply."""
     graph = state.graph
     loadings, latents = np.zeros((2, graph.size), bool)
+    signed = state.free & (state.box.low < 0) & (state.box.high > 0)
     for each in statements:
         for pair in (pair for pair in map(_read_in, each.terms) if len(pair) == 2):
-            signed = state.free & (state.box.low < 0) & (state.box.high > 0)
             masks = (graph.mask(each.cells(leaf)) & signed for leaf in pair)
             few, many = sorted(masks, key=np.count_nonzero)
             if 0 < _SHARED_BY * few.sum() <= many.sum():
@@ -83,8 +83,8 @@ def _place(graph: Graph, each: _Indicators, latents: Array, placed: Array) -> No
         return
     given, outputs = np.where(graph.known, graph.values, np.nan), each.draw.outputs[:, 0]
     seen = graph.known[outputs]
-    cells, group = np.unique(intercepts[0][seen], return_inverse=True)
-    placed[cells] = np.bincount(group, given[outputs][seen]) / np.bincount(group)
+    cells, means = group_means(intercepts[0][seen], given[outputs][seen])
+    placed[cells] = means
     deviations = given[outputs] - placed[intercepts[0]]
     for term in each.terms:
         for leaf in _read_in(term):

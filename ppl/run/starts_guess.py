@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from ppl.distributions import CORRELATION, COVARIANCE, SIMPLEX, ZERO_SUM
 from ppl.graph import ArrayDraw, Pick, Read, ScalarDraw, selected
-from ppl.graph.rows import Array, full
+from ppl.graph.rows import Array, full, group_means
 from ppl.run.starts_factors import follow_markers
 from ppl.run.starts_priors import heed_priors
 from ppl.run.starts_state import State
@@ -70,9 +70,8 @@ def _follow_data(state: State, values: Array, spread: float) -> Array:
         if not isinstance(source, Read) or draw.form.name.startswith("Log"):
             continue
         data, entries = values[draw.outputs[rows, 0]], full(draw.table.columns[source], len(draw))
-        groups, group = np.unique(entries[rows], return_inverse=True)
+        groups, centres = group_means(entries[rows], data)
         cells = draw.table.options[source][groups] if source != location else groups[:, None]
-        centres = np.bincount(group, data) / np.bincount(group)
         noise = state.random.uniform(-0.5, 0.5, cells.shape) * spread * (data.std() or 1)
         moved = centres[:, None] + noise
         fits = state.free[cells] & ~graph.ranges.whole[cells] & state.inside(cells, moved)
